@@ -1,0 +1,15 @@
+/**
+ * Tools for testing operators against a real Kubernetes API server, with no cluster and no containers.
+ *
+ * @packageDocumentation
+ */
+export { startControlPlane, type ControlPlane, type ControlPlaneOptions } from './control-plane/control-plane.js';
+export type { Binaries, BinaryOptions } from './control-plane/binaries.js';
+export type { Archive } from './control-plane/envtest-archives.js';
+export {
+  KubectlError,
+  type KubectlArguments,
+  type KubectlOptions,
+  type KubectlResult,
+} from './control-plane/kubectl.js';
+export { waitFor, type WaitOptions } from './wait-for.js';

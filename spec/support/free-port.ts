@@ -1,0 +1,1 @@
+export { freePort } from '../../lib/testing/control-plane/free-port.js';

@@ -1,0 +1,194 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Agent, createServer, request as send } from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
+import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import type { Cluster, Credentials } from './cluster.js';
+import { matches, record, type Match, type RecordedRequest } from './proxy/requests.js';
+import { relayWatch, type WatchConditions, type WatchRelay } from './proxy/watch-relay.js';
+import { defer } from './suite.js';
+
+export type { Match, RecordedRequest };
+
+export interface Reply {
+  readonly status: number;
+  readonly headers?: Record<string, string>;
+  /** A string is sent as text, anything else as JSON. Default: a Kubernetes Status. */
+  readonly body?: unknown;
+}
+
+/** `hang` never answers, `cut` drops the connection, and `lose-response` drops it after the server has acted. */
+export type Fault = Reply | 'hang' | 'cut' | 'lose-response';
+
+/** Decides per request, and may take its time. Returning nothing forwards the request. */
+export type Interceptor = (request: RecordedRequest) => Fault | void | Promise<Fault | void>;
+
+type Undo = () => void;
+
+export interface Proxy extends Credentials {
+  readonly url: string;
+  /** Every request since the start or the last `clear()`, oldest first. */
+  readonly requests: readonly RecordedRequest[];
+  /** `Date.now()` of every attempt to connect, refused ones included. */
+  readonly connections: readonly number[];
+  find(match?: Match): RecordedRequest[];
+  /** The requests other than GET. Leases and Events count too, so narrow by path. */
+  writes(match?: Match): RecordedRequest[];
+  /** The watches that the server has accepted and that are still open. */
+  openWatches(match?: Match): RecordedRequest[];
+  openSockets(): number;
+  clear(): void;
+
+  /** The connections that exist now stay open but never carry anything again. New ones work. */
+  stall(): void;
+  /** Drops every connection. */
+  cut(): void;
+  /** Drops every connection and resets new ones, for `durationMs` or until undone. */
+  refuse(durationMs?: number): Undo;
+  /** Applies a fault to matching requests, `times` times or until undone. The earliest matching rule wins. */
+  intercept(match: Match, fault: Fault | Interceptor, options?: { times?: number }): Undo;
+  /** Delays each watch event from now on; 0 ends that. */
+  delayWatchEvents(delayMs: number): void;
+  /** Keeps watch events back, and delivers them when undone. */
+  holdWatchEvents(): Undo;
+  /** Ends watches the way a server does on timeout. */
+  endWatches(match?: Match): void;
+  /** Writes a line into open watches: a string as it is, anything else as JSON. */
+  injectLine(line: string | object, match?: Match): void;
+  close(): Promise<void>;
+}
+
+/** An HTTPS proxy before the API server that records requests and injects faults. It closes after the test. */
+export async function startProxy(cluster: Cluster, { token }: { token?: string } = {}): Promise<Proxy> {
+  const requests: RecordedRequest[] = [];
+  const connections: number[] = [];
+  const sockets = new Set<Socket>();
+  const secureSockets = new Set<Socket>();
+  const stalled = new WeakSet<Socket>();
+  const watches = new Map<RecordedRequest, WatchRelay>();
+  const rules = new Set<{ match: Match; fault: Fault | Interceptor; remaining: number }>();
+  const refusals = new Set<Undo>();
+  const conditions: WatchConditions = { delayMs: 0, released: Promise.resolve() };
+  const agent = new Agent({ keepAlive: true, ca: cluster.ca });
+
+  async function faultFor(request: RecordedRequest): Promise<Fault | void> {
+    const rule = [...rules].find(({ match, remaining }) => remaining > 0 && matches(request, match));
+    if (!rule) return;
+    rule.remaining--;
+    return typeof rule.fault === 'function' ? rule.fault(request) : rule.fault;
+  }
+
+  async function serve(incoming: IncomingMessage, response: ServerResponse) {
+    const { socket, method, headers } = incoming;
+    const isStalled = () => stalled.has(socket);
+    const body = await buffer(incoming).catch(() => undefined);
+    if (!body) return;
+    const request = record(incoming, body);
+    requests.push(request);
+    if (isStalled()) return;
+
+    const fault = await faultFor(request);
+    if (fault === 'hang' || socket.destroyed) return;
+    if (fault === 'cut') return void socket.destroy();
+    if (typeof fault === 'object') {
+      request.status = fault.status;
+      return reply(response, fault);
+    }
+
+    const fail = () => void (isStalled() || socket.destroy());
+    const outgoing = send(cluster.url + incoming.url, { method, headers, agent }, upstream => {
+      request.status = upstream.statusCode;
+      if (fault === 'lose-response' || isStalled()) return fail();
+      response.writeHead(upstream.statusCode!, upstream.headers);
+      if (request.watch && upstream.statusCode === 200) {
+        watches.set(request, relayWatch(upstream, response, conditions, isStalled));
+      } else {
+        upstream.on('data', chunk => isStalled() || response.write(chunk));
+        upstream.on('end', () => isStalled() || response.end()).on('error', fail);
+      }
+    });
+    // After the response has begun, its own stream reports the failure, in order with the events before it.
+    outgoing.on('error', () => response.headersSent || fail()).end(body);
+    response.on('close', () => {
+      watches.delete(request);
+      outgoing.destroy();
+    });
+  }
+
+  // With the API server's own certificate, the cluster's CA holds for the proxy too.
+  const [cert, key] = ['crt', 'key'].map(extension => readFileSync(join(cluster.directory, `apiserver.${extension}`)));
+  const server = createServer({ cert, key, keepAliveTimeout: 0 }, serve);
+  const track = (set: Set<Socket>, socket: Socket) => set.add(socket.on('close', () => set.delete(socket)));
+  server.on('secureConnection', socket => track(secureSockets, socket));
+  server.on('connection', (socket: Socket) => {
+    connections.push(Date.now());
+    if (refusals.size > 0) socket.destroy();
+    else track(sockets, socket);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+
+  const find = (match?: Match) => requests.filter(request => matches(request, match));
+  const watchesOf = (match?: Match) => [...watches].filter(([request]) => matches(request, match));
+  const cut = () => sockets.forEach(socket => socket.destroy());
+
+  async function close() {
+    const closed = new Promise(resolve => server.close(resolve));
+    cut();
+    agent.destroy();
+    await closed;
+  }
+  defer(close);
+
+  return {
+    ...cluster.kubeConfigFor({ server: url, token }),
+    url,
+    requests,
+    connections,
+    find,
+    cut,
+    close,
+    writes: match => find(match).filter(({ method }) => method !== 'GET'),
+    openWatches: match => watchesOf(match).map(([request]) => request),
+    openSockets: () => sockets.size,
+    clear: () => void (requests.length = connections.length = 0),
+    stall: () => secureSockets.forEach(socket => stalled.add(socket)),
+    refuse(durationMs) {
+      const undo = () => void refusals.delete(undo);
+      refusals.add(undo);
+      cut();
+      if (durationMs !== undefined) setTimeout(undo, durationMs).unref();
+      return undo;
+    },
+    intercept(match, fault, { times = Infinity } = {}) {
+      const rule = { match, fault, remaining: times };
+      rules.add(rule);
+      return () => void rules.delete(rule);
+    },
+    delayWatchEvents: delayMs => void (conditions.delayMs = delayMs),
+    holdWatchEvents() {
+      let release!: Undo;
+      conditions.released = new Promise(resolve => (release = resolve));
+      return release;
+    },
+    endWatches: match => watchesOf(match).forEach(([, relay]) => relay.end()),
+    injectLine(line, match) {
+      for (const [, relay] of watchesOf(match)) relay.inject(typeof line === 'string' ? line : JSON.stringify(line));
+    },
+  };
+}
+
+function reply(response: ServerResponse, { status, headers, body }: Reply): void {
+  const content = body ?? {
+    apiVersion: 'v1',
+    kind: 'Status',
+    status: 'Failure',
+    code: status,
+    message: 'injected fault',
+  };
+  const isText = typeof content === 'string';
+  response.writeHead(status, { 'content-type': isText ? 'text/plain' : 'application/json', ...headers });
+  response.end(isText ? content : JSON.stringify(content));
+}

@@ -1,0 +1,53 @@
+// npm test -- [--verbose] [parts of paths...]
+//
+//   RXKUBE_TEST_LANES        how many files run at once (4)
+//   RXKUBE_TEST_TIMEOUT_MS   the time limit of a test that names none (60000)
+//   RXKUBE_TEST_CLIENT_NODE  2 takes every KubeConfig from client-node 2.x
+import { parseArgs } from 'node:util';
+import { Lane } from './lane.js';
+import { runFile, type FileResult } from './run-file.js';
+import { findSpecFiles, rememberDurations } from './spec-files.js';
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { verbose: { type: 'boolean' }, folder: { type: 'string', default: 'spec' } },
+});
+const filters = positionals.map(filter => filter.replaceAll('\\', '/').replace(/^\.\//, ''));
+const files = findSpecFiles(flags.folder, filters);
+const waiting = [...files];
+const results = new Map<string, FileResult>();
+const startedAt = performance.now();
+
+// Test files are in process groups of their own, which only our exit handlers reach.
+for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => process.exit(1));
+process.setMaxListeners(0);
+
+async function work(): Promise<void> {
+  const lane = new Lane();
+  for (let file = waiting.shift(); file; file = waiting.shift()) {
+    const result = await runFile(file, lane, flags.verbose ? text => process.stdout.write(text) : undefined);
+    results.set(file, result);
+    const { passed, skipped, seconds, problem, output } = result;
+    const counts = `${passed} ${passed === 1 ? 'test' : 'tests'}${skipped ? `, ${skipped} skipped` : ''}`;
+    console.log(`${problem ? 'FAIL' : 'ok  '} ${seconds.toFixed(1).padStart(5)} s  ${file}: ${problem ?? counts}`);
+    if (problem && !flags.verbose) console.log(output.trimEnd().replace(/^/gm, '    '));
+  }
+  await lane.close();
+}
+
+const lanes = Math.min(Math.max(1, Number(process.env.RXKUBE_TEST_LANES) || 4), files.length);
+await Promise.all(Array.from({ length: lanes }, work));
+if (flags.folder === 'spec') {
+  rememberDurations(Object.fromEntries([...results].map(([file, { seconds }]) => [file, seconds])));
+}
+
+const unmatched = filters.filter(filter => !files.some(file => file.includes(filter)));
+if (files.length === 0 && filters.length === 0) unmatched.push(flags.folder);
+const sum = (count: 'passed' | 'failed') => [...results.values()].reduce((total, result) => total + result[count], 0);
+const failed = sum('failed') + unmatched.length;
+
+console.log(`\nFiles: ${files.length}, in ${((performance.now() - startedAt) / 1000).toFixed(1)} s`);
+for (const filter of unmatched) console.log(`FAIL no test file matches "${filter}"`);
+for (const [file, { problem }] of results) if (problem) console.log(`FAIL ${file}: ${problem}`);
+console.log(`${sum('passed')} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;
