@@ -1,0 +1,31 @@
+import type { Observable } from 'rxjs';
+import type { Client } from '../client/client.js';
+
+/** One operator: its sources, its client and its life cycle. Sources are cold, and start when subscribed. */
+export interface Operator {
+  readonly name: string;
+
+  /** Reads and writes any resource. */
+  readonly client: Client;
+
+  /** Every recoverable fault. Each is logged too. A fatal one ends its pipeline instead. */
+  readonly errors: Observable<Error>;
+
+  /** Whether this replica acts. Without leader election it always does. */
+  readonly leader: Observable<boolean>;
+
+  /**
+   * For a process of its own: subscribes the pipelines, and closes the operator on SIGINT or SIGTERM, or when all
+   * have completed. Resolves after a clean stop, and rejects on a fatal error.
+   */
+  run(...pipelines: Observable<unknown>[]): Promise<void>;
+
+  /**
+   * Resolves when all that is subscribed is synced and enforced. Rejects on a fatal error, on `close()`, and after
+   * `timeoutMs` with what it still waits for.
+   */
+  ready(options?: { timeoutMs?: number }): Promise<void>;
+
+  /** Lets running handlers finish, completes every stream, and closes every socket and timer. */
+  close(): Promise<void>;
+}

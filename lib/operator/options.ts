@@ -1,0 +1,54 @@
+import type { KubeConfigLike } from '../client/kubeconfig.js';
+import {
+  checkFunction,
+  checkKeys,
+  checkNamespace,
+  checkNumber,
+  isDnsName,
+  MAX_DELAY_MS,
+} from '../support/arguments.js';
+import { invalidArgument, quote } from '../support/errors.js';
+import type { Logger } from '../support/logger.js';
+
+/** Options of `createOperator`. */
+export interface OperatorOptions {
+  /** A DNS name such as `sites.example.com`. It prefixes finalizers, annotations and webhooks, and is the field manager. */
+  name: string;
+  /** From client-node 1.x or 2.x. Default: `KUBECONFIG`, the home file, then the Pod's service account. */
+  kubeConfig?: KubeConfigLike;
+  /** Confines the operator to these namespaces. Default: all. */
+  namespaces?: readonly string[];
+  /** Any pino-compatible logger. Default: JSON lines on stderr, at the level in `RXKUBE_LOG_LEVEL`. */
+  logger?: Logger;
+  /** How long a stop waits for running handlers before it aborts them. Default 5000. */
+  drainMs?: number;
+}
+
+const KEYS = ['name', 'kubeConfig', 'namespaces', 'logger', 'drainMs'];
+// The longest field manager that the API server takes.
+const MAX_NAME_LENGTH = 128;
+
+export function checkOptions(options: OperatorOptions): void {
+  checkKeys('createOperator()', options, KEYS);
+  const { name, kubeConfig, namespaces, logger, drainMs } = options;
+  if (!isDnsName(name) || name.length > MAX_NAME_LENGTH) {
+    throw invalidArgument(
+      `The operator name ${quote(name)} is not a DNS name`,
+      `Use at most ${MAX_NAME_LENGTH} lower-case letters, digits, dashes and dots, as in "sites.example.com".`,
+    );
+  }
+  if (kubeConfig !== undefined && typeof kubeConfig?.applyToHTTPSOptions !== 'function') {
+    throw invalidArgument(
+      `kubeConfig is ${quote(kubeConfig)}`,
+      'Pass a KubeConfig from @kubernetes/client-node, or name a file in the KUBECONFIG variable.',
+    );
+  }
+  if (namespaces !== undefined && (!Array.isArray(namespaces) || namespaces.length === 0)) {
+    throw invalidArgument('namespaces is not a list of names', 'List at least one, or leave it out to mean all.');
+  }
+  for (const namespace of namespaces ?? []) checkNamespace('namespaces', namespace);
+  if (logger !== undefined) {
+    for (const level of ['debug', 'info', 'warn', 'error'] as const) checkFunction(`logger.${level}`, logger?.[level]);
+  }
+  checkNumber('drainMs', drainMs, { min: 0, max: MAX_DELAY_MS });
+}

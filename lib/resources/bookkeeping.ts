@@ -1,0 +1,84 @@
+import { createHash } from 'node:crypto';
+import { deepEqual, type JsonRecord, setOwn } from '../support/json.js';
+import type { KubeObject } from './object.js';
+
+// These names are stored in clusters, so they never change. docs/stored-formats.md lists them.
+const INFIX = '/rxkube.';
+const STATE = 'state.';
+
+export function finalizerName(operator: string, action: string): string {
+  return `${operator}/${action}`;
+}
+
+/** The key of an annotation that the library keeps. Every rxkube operator can tell it from a user's. */
+export function bookkeepingKey(prefix: string, topic: string): string {
+  return `${prefix}${INFIX}${topic}`;
+}
+
+export function isBookkeepingKey(key: string): boolean {
+  return key.includes(INFIX);
+}
+
+/** A key's name holds 63 characters, so a long action name ends in its hash. */
+export function stateKey(operator: string, action: string): string {
+  if (action.length <= 50) return bookkeepingKey(operator, STATE + action);
+  const hash = createHash('sha256').update(action).digest('hex').slice(0, 10);
+  return bookkeepingKey(operator, `${STATE}${action.slice(0, 39)}-${hash}`);
+}
+
+export function isOwnFinalizer(finalizer: string, operator: string): boolean {
+  return finalizer.startsWith(operator) && finalizer[operator.length] === '/';
+}
+
+export function isOwnStateKey(key: string, operator: string): boolean {
+  return key.startsWith(bookkeepingKey(operator, STATE));
+}
+
+/**
+ * State that was copied from another object, as a Deployment's annotations are to its ReplicaSets, is not this
+ * object's. Removing it would only start a fight with whoever copies it.
+ */
+export function isStateOf(object: KubeObject, state: string | undefined): boolean {
+  return state !== undefined && (state.includes(object.metadata.uid) || !state.includes('"uid":"'));
+}
+
+export function hasOwnFinalizer(object: KubeObject, operator: string): boolean {
+  return object.metadata.finalizers?.some(finalizer => isOwnFinalizer(finalizer, operator)) ?? false;
+}
+
+/** Whether any action of the operator has left its finalizer or state on the object. */
+export function carriesMarks(object: KubeObject, operator: string): boolean {
+  const { annotations } = object.metadata;
+  for (const key in annotations) if (isOwnStateKey(key, operator) && isStateOf(object, annotations[key])) return true;
+  return hasOwnFinalizer(object, operator);
+}
+
+/**
+ * Whether two states of an object differ in nothing but the operator's finalizers, the annotations that `ignored`
+ * picks (by default, the operator's own bookkeeping), and what the server updates on every write.
+ */
+export function sameApartFromBookkeeping(
+  a: KubeObject,
+  b: KubeObject,
+  operator: string,
+  ignored: (annotation: string) => boolean = key => key.startsWith(operator + INFIX),
+): boolean {
+  const strip = (object: KubeObject): object => ({
+    ...object,
+    metadata: {
+      ...object.metadata,
+      resourceVersion: undefined,
+      generation: undefined,
+      managedFields: undefined,
+      finalizers: object.metadata.finalizers?.filter(finalizer => !isOwnFinalizer(finalizer, operator)) ?? [],
+      annotations: withoutKeys(object.metadata.annotations, ignored),
+    },
+  });
+  return a === b || deepEqual(strip(a), strip(b));
+}
+
+export function withoutKeys(record: object | undefined, dropped: (key: string) => boolean): JsonRecord {
+  const kept: JsonRecord = {};
+  for (const key in record) if (!dropped(key)) setOwn(kept, key, (record as JsonRecord)[key]);
+  return kept;
+}

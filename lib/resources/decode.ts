@@ -1,0 +1,69 @@
+import type { ContextEntry, ValidationError } from 'io-ts';
+import { messageOf } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
+import type { KubeObject } from './object.js';
+import type { Resource } from './resource.js';
+
+/** One place where a value does not fit its codec. It never holds the value, which may be secret. */
+export interface Fault {
+  field: string;
+  message: string;
+}
+
+export type Decoded<T> = { object: T; faults?: undefined } | { object?: undefined; faults: Fault[] };
+
+/** Runs a resource's codec. Top-level fields that it does not know are kept. */
+export function decodeObject<T extends KubeObject>({ codec }: Resource<T>, raw: KubeObject): Decoded<T> {
+  if (!codec) return { object: raw as T };
+  try {
+    const result = codec.decode(raw);
+    if (result._tag === 'Left') return { faults: faultsOf(result.left) };
+    if (result.right === raw) return { object: raw as T };
+    return { object: { ...raw, ...(result.right as object), metadata: raw.metadata } as T };
+  } catch (error) {
+    return { faults: [{ field: '', message: `the codec threw: ${messageOf(error)}` }] };
+  }
+}
+
+export function describeFaults(faults: Fault[]): string {
+  return faults.map(({ field, message }) => (field ? `${field}: ${message}` : message)).join('; ');
+}
+
+/** One fault per path. The alternatives of a union are joined. */
+export function faultsOf(errors: readonly ValidationError[]): Fault[] {
+  const byField = new Map<string, { expected: Set<string>; found: string }>();
+  for (const { context, value, message } of errors) {
+    const field = pathOf(context);
+    const fault = byField.get(field) ?? { expected: new Set(), found: kindOf(value) };
+    fault.expected.add(message ?? context.at(-1)?.type.name.slice(0, 120) ?? 'another value');
+    byField.set(field, fault);
+  }
+  return [...byField].map(([field, { expected, found }]) => ({
+    field,
+    message: `expected ${[...expected].join(' or ')}, found ${found}`,
+  }));
+}
+
+function pathOf(context: readonly ContextEntry[]): string {
+  let path = '';
+  for (let depth = 1; depth < context.length; depth++) {
+    const [parent, { key }] = [context[depth - 1]!, context[depth]!];
+    // Members of a union or an intersection are numbered too, but are no step into the value.
+    if (isCombination(parent.type)) continue;
+    path += Array.isArray(parent.actual) ? `[${key}]` : path ? `.${key}` : key;
+  }
+  return path;
+}
+
+function isCombination(codec: object): boolean {
+  const { _tag, type } = codec as { _tag?: string; type?: object };
+  if (_tag === 'UnionType' || _tag === 'IntersectionType') return true;
+  const wraps = ['ExactType', 'ReadonlyType', 'RefinementType', 'RecursiveType'].includes(_tag ?? '');
+  return wraps && type !== undefined && isCombination(type);
+}
+
+function kindOf(value: unknown): string {
+  if (value === undefined) return 'nothing';
+  if (value === null) return 'null';
+  return Array.isArray(value) ? 'an array' : isRecord(value) ? 'an object' : `a ${typeof value}`;
+}

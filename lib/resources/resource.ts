@@ -1,0 +1,75 @@
+import type { Decoder } from 'io-ts';
+import { invalidArgument, quote } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
+import { parseResourceName } from './names.js';
+import type { KubeObject, UnknownObject } from './object.js';
+
+/** Where a kind lives in the API, at one version. */
+export interface ResourceType {
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+}
+
+/** A kind of object, whose instances have the type `T`. */
+export interface Resource<T extends KubeObject = KubeObject> {
+  /** As kubectl would name it. */
+  readonly name: string;
+  /** Present when the resource needs no discovery. */
+  readonly type?: ResourceType;
+  /** Checks an object, apart from its `apiVersion`, `kind` and `metadata`. */
+  readonly codec?: Decoder<unknown, unknown>;
+  /** Never set. It carries `T` for the compiler. */
+  readonly objectType?: T;
+}
+
+/** The type of a resource's objects: `ObjectOf<typeof Pod>`. */
+export type ObjectOf<R> = R extends Resource<infer T> ? T : never;
+
+export const EVERY_RESOURCE = '*';
+
+/**
+ * Names a kind as kubectl would, to be found by discovery. `'*'` is every resource, for admission.
+ *
+ * @example
+ * ```ts
+ * const Certificate = resource('certificates.cert-manager.io', t.type({ spec: t.type({ secretName: t.string }) }));
+ * ```
+ */
+export function resource(name: string): Resource<UnknownObject>;
+export function resource<A>(name: string, codec: Decoder<unknown, A>): Resource<KubeObject & A>;
+export function resource(name: string, codec?: Decoder<unknown, unknown>): Resource {
+  if (name !== EVERY_RESOURCE) parseResourceName(name);
+  if (codec !== undefined && typeof codec?.decode !== 'function') {
+    throw invalidArgument(`The codec of ${quote(name)} is ${quote(codec)}`, 'Pass an io-ts codec, or none.');
+  }
+  return Object.freeze({ name, codec });
+}
+
+export function knownResource<T extends KubeObject>(type: ResourceType, codec?: Resource['codec']): Resource<T> {
+  return Object.freeze({ name: fullName(type), type: Object.freeze(type), codec });
+}
+
+/** `deployments.v1.apps` */
+export function fullName({ plural, version, group }: ResourceType): string {
+  return group ? `${plural}.${version}.${group}` : `${plural}.${version}`;
+}
+
+/** `deployments.apps`: the same at every version, and the name of a CRD. */
+export function groupResource({ plural, group }: Pick<ResourceType, 'plural' | 'group'>): string {
+  return group ? `${plural}.${group}` : plural;
+}
+
+export function isResource(value: unknown): value is Resource {
+  return isRecord(value) && typeof value.name === 'string' && !('metadata' in value);
+}
+
+export function checkResource(where: string, value: unknown): void {
+  if (isResource(value)) return;
+  throw invalidArgument(
+    `${where} needs a resource, not ${quote(value)}`,
+    "Pass a built-in kind such as Pod, resource('name'), or a customResource.",
+  );
+}

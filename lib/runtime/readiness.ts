@@ -1,0 +1,74 @@
+import { messageOf, RxkubeError } from '../support/errors.js';
+
+/** One thing that `ready()` waits for. */
+export interface Gate {
+  /** It is in place, or no longer wanted. */
+  open(): void;
+  /** Why it is not in place yet. */
+  delayedBy(error: unknown): void;
+  /** It never will be. */
+  fail(error: Error): void;
+}
+
+export class Readiness {
+  private readonly pending = new Map<Gate, string>();
+  // Kept until someone has been told, so that a late `ready()` cannot miss a source that has died.
+  private readonly failures = new Map<string, Error>();
+  private readonly waiters = new Set<() => void>();
+
+  constructor(private readonly closed: AbortSignal) {
+    closed.addEventListener('abort', () => this.notify());
+  }
+
+  gate(label: string): Gate {
+    const gate: Gate = {
+      open: () => {
+        if (this.pending.delete(gate)) this.notify();
+      },
+      delayedBy: error => {
+        if (this.pending.has(gate)) this.pending.set(gate, `${label} (${messageOf(error)})`);
+      },
+      fail: error => {
+        this.pending.delete(gate);
+        this.failures.set(label, error);
+        this.notify();
+      },
+    };
+    this.failures.delete(label);
+    this.pending.set(gate, label);
+    return gate;
+  }
+
+  ready(timeoutMs?: number): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const settle = (error?: Error): void => {
+        clearTimeout(timer);
+        this.waiters.delete(check);
+        if (error) reject(error);
+        else resolve();
+      };
+      const check = (): void => {
+        const [failure] = this.failures.values();
+        if (failure) {
+          settle(failure);
+          queueMicrotask(() => this.failures.clear());
+        } else if (this.closed.aborted) settle(this.closed.reason as Error);
+        else if (this.pending.size === 0) settle();
+      };
+      const timer = timeoutMs === undefined ? undefined : setTimeout(() => settle(this.late(timeoutMs)), timeoutMs);
+      this.waiters.add(check);
+      this.notify();
+    });
+  }
+
+  /** Deferred, since one source may subscribe the next as it completes, and that one counts too. */
+  private notify(): void {
+    if (this.waiters.size > 0) setImmediate(() => this.waiters.forEach(check => check()));
+  }
+
+  private late(timeoutMs: number): RxkubeError {
+    const waitingFor = [...this.pending.values()].join('; ');
+    const problem = `The operator is not ready after ${timeoutMs} ms. It waits for: ${waitingFor}`;
+    return new RxkubeError('not-ready', problem, 'Mend what is named, or allow more time.');
+  }
+}

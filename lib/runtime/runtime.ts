@@ -1,0 +1,93 @@
+import { type Observable, Subject } from 'rxjs';
+import { Api } from '../client/api.js';
+import type { Client } from '../client/client.js';
+import { createClient } from '../client/create-client.js';
+import { Discovery } from '../client/discovery.js';
+import type { KubeConfigLike } from '../client/kubeconfig.js';
+import { type Leadership, soleLeadership } from '../election/leadership.js';
+import { childController } from '../support/abort.js';
+import { RxkubeError, toError } from '../support/errors.js';
+import { defaultLogger, type Log, type Logger, logWith } from '../support/logger.js';
+import { type Metrics, NO_METRICS } from '../telemetry/metrics.js';
+import { Readiness } from './readiness.js';
+import { Shutdown } from './shutdown.js';
+
+export interface RuntimeSettings {
+  name: string;
+  kubeConfig?: KubeConfigLike;
+  namespaces?: readonly string[];
+  logger?: Logger;
+  metrics?: Metrics;
+  drainMs?: number;
+  leadership?: (runtime: Runtime) => Leadership;
+}
+
+/** What the sources and actions of one operator share. Two operators share nothing. */
+export class Runtime {
+  readonly name: string;
+  readonly namespaces?: readonly string[];
+  /** How long a stop waits for work under way before it aborts it. */
+  readonly drainMs: number;
+  readonly logger: Logger;
+  readonly log: Log;
+  readonly metrics: Metrics;
+  /** Aborts once every phase of the shutdown has run. */
+  readonly closed: AbortSignal;
+  readonly api: Api;
+  readonly discovery: Discovery;
+  readonly client: Client;
+  readonly readiness: Readiness;
+  readonly shutdown: Shutdown;
+  readonly leadership: Leadership;
+  readonly errors$: Observable<Error>;
+  /** CRD installations under way. Whatever needs a resource waits for them first. */
+  readonly installing = new Set<Promise<unknown>>();
+
+  private readonly errors = new Subject<Error>();
+  private readonly parts = new Map<unknown, unknown>();
+
+  constructor({ name, kubeConfig, namespaces, logger, metrics, drainMs, leadership }: RuntimeSettings) {
+    const closing = childController();
+    this.name = name;
+    this.namespaces = namespaces;
+    this.drainMs = drainMs ?? 5000;
+    this.logger = logger ?? defaultLogger(name);
+    this.log = logWith(this.logger, {});
+    this.metrics = metrics ?? NO_METRICS;
+    this.closed = closing.signal;
+    this.errors$ = this.errors.asObservable();
+    this.api = new Api({ name, kubeConfig, log: this.log, metrics: this.metrics, closed: this.closed });
+    this.discovery = new Discovery(this.api);
+    this.client = createClient(this);
+    this.readiness = new Readiness(this.closed);
+    this.shutdown = new Shutdown(this.report, () => {
+      closing.abort(closedError(name));
+      this.errors.complete();
+    });
+    this.leadership = leadership?.(this) ?? soleLeadership(this.closed);
+  }
+
+  /** Logs a recoverable fault and emits it on `op.errors`. */
+  readonly report = (thrown: unknown): void => {
+    if (this.closed.aborted) return;
+    const error = toError(thrown);
+    this.log.warn({ code: error instanceof RxkubeError ? error.code : error.name }, error.message);
+    this.errors.next(error);
+  };
+
+  /** This operator's one instance of a class, made on first use. */
+  part<T>(Part: new (runtime: Runtime) => T): T {
+    if (!this.parts.has(Part)) this.parts.set(Part, new Part(this));
+    return this.parts.get(Part) as T;
+  }
+
+  async installed(): Promise<void> {
+    // Sources that are subscribed together start in any order, so let them all begin first.
+    await Promise.resolve();
+    while (this.installing.size > 0) await Promise.allSettled(this.installing);
+  }
+}
+
+export function closedError(name: string): RxkubeError {
+  return new RxkubeError('closed', `The operator ${name} has been closed`, 'Create a new one to go on.');
+}

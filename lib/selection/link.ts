@@ -1,0 +1,38 @@
+import type { KubeObject } from '../resources/object.js';
+import { invalidArgument } from '../support/errors.js';
+import type { Branch } from './branch.js';
+
+/** The key of an event's link to its operator. A symbol survives spread and `merge`, and stays out of JSON. */
+export const LINK: unique symbol = Symbol('rxkube.link');
+
+/** What every event of a source has: a change, an admission request or a conversion request. */
+export interface SourceEvent<T extends KubeObject = KubeObject> {
+  readonly object: T;
+  /** Ties the event to its operator. Keep it by spreading the event: `{ ...event, extra }`. */
+  readonly [LINK]: unknown;
+}
+
+/** The link of a webhook's request. */
+export interface ReviewLink {
+  readonly kind: 'review';
+  /** The version that the author wrote, or that a conversion starts from. */
+  readonly version: string;
+  /** Records that one of our selectors dropped the request on purpose. */
+  passOver(): void;
+}
+
+export function linkOf(event: unknown, operator: string): Branch | ReviewLink {
+  const link = (event as Partial<SourceEvent> | undefined)?.[LINK];
+  if (link) return link as Branch | ReviewLink;
+  throw invalidArgument(
+    `${operator} got a value that does not come from an rxkube source`,
+    'Feed it from op.watch or a webhook. In a map(), keep the event by spreading it: { ...event, extra }. ' +
+      'Turn any other stream into changes with toRelated.',
+  );
+}
+
+export function branchOf(event: unknown, operator: string): Branch {
+  const link = linkOf(event, operator);
+  if (link.kind === 'watch') return link;
+  throw invalidArgument(`${operator} got a webhook's request`, 'Use it on op.watch.');
+}

@@ -1,0 +1,47 @@
+/** A fault that the library found. The message names its cause and its remedy; `code` is for programs. */
+export class RxkubeError extends Error {
+  override name = 'RxkubeError';
+  /** A stable name for the kind of fault, such as `invalid-argument` or `unknown-resource`. */
+  readonly code: string;
+  /** What to do about it. The message ends with this text. */
+  readonly remedy: string;
+
+  constructor(code: string, problem: string, remedy: string, options?: { cause?: unknown }) {
+    super(`${/[.!?]$/.test(problem) ? problem : `${problem}.`} ${remedy}`, options);
+    this.code = code;
+    this.remedy = remedy;
+  }
+}
+
+/** Throw this from a handler to stop retries until the object changes. */
+export class PermanentError extends Error {
+  override name = 'PermanentError';
+}
+
+export function invalidArgument(problem: string, remedy: string): RxkubeError {
+  return new RxkubeError('invalid-argument', problem, remedy);
+}
+
+export function hasCode(error: unknown, code: string): error is RxkubeError {
+  return error instanceof RxkubeError && error.code === code;
+}
+
+/** Anything can be thrown. Other objects are not printed, since they may hold a Secret. */
+export function toError(thrown: unknown): Error {
+  if (thrown instanceof Error) return thrown;
+  if (typeof thrown !== 'object' || thrown === null) return new Error(String(thrown));
+  const { message } = thrown as { message?: unknown };
+  return new Error(typeof message === 'string' ? message : 'failed with a value that is not an Error');
+}
+
+export function messageOf(thrown: unknown): string {
+  return toError(thrown).message;
+}
+
+/** Shows a user's value inside a message, on one line and at a bounded length. */
+export function quote(value: unknown): string {
+  if (typeof value === 'function') return 'a function';
+  if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'an array' : 'an object';
+  const text = typeof value === 'string' ? JSON.stringify(value) : String(value);
+  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
+}
