@@ -1,0 +1,5 @@
+export type { Crd } from './crd.js';
+export { type CustomResource, customResource } from './custom-resource.js';
+export type { CustomResourceOptions, PrinterColumn, VersionDefinition } from './definition.js';
+export type { JsonSchema, ValidationRule } from './json-schema.js';
+export { type SchemaOptions, withSchema } from './with-schema.js';

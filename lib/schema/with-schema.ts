@@ -1,0 +1,111 @@
+import type * as t from 'io-ts';
+import { checkKeys } from '../support/arguments.js';
+import { invalidArgument, quote } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
+import { FREE_FORM, type JsonSchema, type ValidationRule } from './json-schema.js';
+
+/** What a CRD can say about a field beyond its codec. The API server enforces it; the codec does not. */
+export interface SchemaOptions<Value = unknown> {
+  /** Shown by `kubectl explain`. */
+  description?: string;
+  title?: string;
+  example?: Value;
+  /** Filled in by the API server where the field is absent. */
+  default?: Value;
+  /** What a codec of your own is on the wire. `'integer'` also narrows `t.number`. */
+  type?: 'string' | 'integer' | 'number' | 'boolean';
+  /** Such as `date-time`, `byte` or `int64`. */
+  format?: string;
+  enum?: readonly Value[];
+  minimum?: number;
+  maximum?: number;
+  exclusiveMinimum?: boolean;
+  exclusiveMaximum?: boolean;
+  multipleOf?: number;
+  minLength?: number;
+  maxLength?: number;
+  /** In Go's syntax, which has no lookaround. A RegExp must have no flags. */
+  pattern?: string | RegExp;
+  minItems?: number;
+  maxItems?: number;
+  minProperties?: number;
+  maxProperties?: number;
+  /** CEL rules, such as `'self.min <= self.max'`. */
+  rules?: readonly (string | ValidationRule)[];
+  /** How server-side apply merges a list. `listMapKeys` implies `'map'`. */
+  listType?: 'atomic' | 'set' | 'map';
+  listMapKeys?: readonly string[];
+  mapType?: 'atomic' | 'granular';
+  /** Stores fields that the codec does not name. On a codec with no structural form, it stores anything. */
+  preserveUnknownFields?: boolean;
+  /** The value is a whole Kubernetes object. */
+  embeddedResource?: boolean;
+}
+
+const EXTENSIONS: Record<string, keyof JsonSchema> = {
+  rules: 'x-kubernetes-validations',
+  listType: 'x-kubernetes-list-type',
+  listMapKeys: 'x-kubernetes-list-map-keys',
+  mapType: 'x-kubernetes-map-type',
+  preserveUnknownFields: FREE_FORM,
+  embeddedResource: 'x-kubernetes-embedded-resource',
+};
+
+/** The options that make sense for one type only. */
+export const KEYWORDS_BY_TYPE: Record<string, readonly string[]> = {
+  number: ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum', 'multipleOf'],
+  string: ['minLength', 'maxLength', 'pattern'],
+  array: ['minItems', 'maxItems', 'x-kubernetes-list-type', 'x-kubernetes-list-map-keys'],
+  object: ['minProperties', 'maxProperties', 'x-kubernetes-map-type', 'x-kubernetes-embedded-resource'],
+};
+
+const KEYS = [
+  ...['description', 'title', 'example', 'default', 'type', 'format', 'enum'],
+  ...Object.values(KEYWORDS_BY_TYPE).flatMap(keys => keys.filter(key => !key.startsWith('x-'))),
+  ...Object.keys(EXTENSIONS),
+];
+
+const KEYWORDS = Symbol('rxkube.schema');
+
+/**
+ * The same codec, with more to say in the CRD that `customResource` generates.
+ *
+ * @example
+ * ```ts
+ * const Port = withSchema(t.Int, { description: 'Where it listens.', minimum: 1, maximum: 65535, default: 80 });
+ * ```
+ */
+export function withSchema<C extends t.Mixed>(codec: C, options: SchemaOptions<t.OutputOf<C>>): C {
+  if (!isCodec(codec)) throw invalidArgument(`withSchema() got ${quote(codec)}`, 'Pass an io-ts codec first.');
+  checkKeys('withSchema()', options, KEYS);
+  const keywords = { ...keywordsOf(codec), ...toKeywords(options) };
+  // The codec may be shared, as t.string is, so it is not changed.
+  const copy = Object.create(Object.getPrototypeOf(codec) as object, Object.getOwnPropertyDescriptors(codec)) as C;
+  return Object.assign(copy, { [KEYWORDS]: keywords });
+}
+
+export function keywordsOf(codec: object): JsonSchema | undefined {
+  return (codec as { [KEYWORDS]?: JsonSchema })[KEYWORDS];
+}
+
+export function isCodec(value: unknown): value is t.Mixed {
+  return isRecord(value) && typeof value.decode === 'function' && typeof value.is === 'function';
+}
+
+function toKeywords(options: SchemaOptions): JsonSchema {
+  const { pattern, rules, listMapKeys, listType = listMapKeys && 'map', preserveUnknownFields } = options;
+  if (pattern instanceof RegExp && pattern.flags.replace('u', '') !== '') {
+    throw invalidArgument(`The pattern ${String(pattern)} has flags`, 'Write them in a string, as in "(?i)^abc$".');
+  }
+  if (rules !== undefined && !Array.isArray(rules)) throw invalidArgument(`rules is ${quote(rules)}`, 'Give a list.');
+  const normal = {
+    ...options,
+    listType,
+    // The API server refuses `false`.
+    preserveUnknownFields: preserveUnknownFields || undefined,
+    pattern: pattern instanceof RegExp ? pattern.source : pattern,
+    rules: options.rules?.map(rule => (typeof rule === 'string' ? { rule } : rule)),
+  };
+  const given = Object.entries(normal).filter(([, value]) => value !== undefined);
+  return structuredClone(Object.fromEntries(given.map(([key, value]) => [EXTENSIONS[key] ?? key, value])));
+}
