@@ -1,0 +1,58 @@
+import type { Lease } from '../resources/built-in.js';
+import { isOlder } from '../resources/object.js';
+import { deepEqual } from '../support/json.js';
+import { type Candidate, type Role, roleOf } from './lease-format.js';
+
+/** The latest known state of one Lease. Times are on this process's monotonic clock; those in a Lease are never read. */
+export interface Sighting {
+  readonly lease: Lease;
+  readonly role: Role;
+  /** Empty if nobody holds it. */
+  readonly holder: string;
+  readonly changedAt: number;
+  /** From then on the holder has certainly stopped, unless the Lease has changed. */
+  readonly expiresAt: number;
+  readonly seenAt: number;
+  /** A deleted Lease is remembered until it expires, since its holder may not know yet. */
+  readonly deleted: boolean;
+}
+
+/** What one replica knows of its operator's Leases, from lists, watch events and its own writes, in any order. */
+export class Sightings {
+  readonly byName = new Map<string, Sighting>();
+
+  constructor(private readonly candidate: Candidate) {}
+
+  saw(lease: Lease, now: number, deleted = false): void {
+    const known = this.byName.get(lease.metadata.name);
+    if (!known || isOlder(known.lease, lease) || (deleted && !isOlder(lease, known.lease))) {
+      this.record(lease, now, deleted);
+    }
+  }
+
+  /** A list overrules all that was known before it was asked for, even after etcd has been restored from a backup. */
+  sawAll(leases: readonly Lease[], askedAt: number, now: number): void {
+    const outdated = new Map([...this.byName].filter(([, { seenAt }]) => seenAt < askedAt));
+    for (const lease of leases) {
+      if (outdated.delete(lease.metadata.name)) this.record(lease, now, false);
+      else this.saw(lease, now);
+    }
+    for (const [name, { lease, deleted, expiresAt }] of outdated) {
+      if (!deleted) this.record(lease, now, true);
+      else if (expiresAt <= now) this.byName.delete(name);
+    }
+  }
+
+  private record(lease: Lease, now: number, deleted: boolean): void {
+    const { name } = lease.metadata;
+    const role = roleOf(this.candidate.operator, lease);
+    if (!role) return;
+    const known = this.byName.get(name);
+    const { holderIdentity: holder = '', leaseDurationSeconds: seconds } = lease.spec ?? {};
+    // A deletion may hide renewals that we never saw, so it starts the wait again.
+    const unchanged = known?.deleted === deleted && deepEqual(known.lease.spec, lease.spec);
+    const changedAt = unchanged ? known.changedAt : now;
+    const expiresAt = changedAt + (seconds ? seconds * 1000 : this.candidate.leaseMs);
+    this.byName.set(name, { lease, role, holder, changedAt, expiresAt, seenAt: now, deleted });
+  }
+}
