@@ -57,5 +57,10 @@ function managedVersion(object: KubeObject, operator: string, served: readonly s
 
 function ownsContent({ manager = '', subresource, fieldsV1 = {} }: ManagedFieldsEntry): boolean {
   if (subresource || SYNTHETIC_MANAGERS.includes(manager)) return false;
-  return Object.keys(fieldsV1).some(field => !NOT_CONTENT.includes(field));
+  return Object.keys(fieldsV1).some(isContentField);
+}
+
+/** Whether a top-level key of an entry's `fieldsV1` is about what the author wrote. */
+export function isContentField(field: string): boolean {
+  return !NOT_CONTENT.includes(field);
 }

@@ -1,0 +1,73 @@
+import { isTransient } from '../client/errors.js';
+import { requestIfPresent } from '../client/rewrite.js';
+import { CustomResourceDefinition } from '../resources/built-in.js';
+import type { KubeObject } from '../resources/object.js';
+import type { ResourceType } from '../resources/resource.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { Session } from '../runtime/source.js';
+import { type Crd, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
+import { hasCode, RxkubeError } from '../support/errors.js';
+import { keepTrying } from '../support/time.js';
+
+/** A CRD as the cluster has it. */
+export interface LiveCrd extends KubeObject {
+  spec: Crd['spec'];
+  status?: {
+    storedVersions?: string[] | null;
+    conditions?: { type: string; status: string; message?: string }[] | null;
+  };
+}
+
+export const CRD_TYPE = CustomResourceDefinition.type!;
+
+/** An API server takes up a changed CRD a moment after it has stored it, and nothing shows when. */
+export const UPTAKE_MS = 250;
+
+export function readCrd({ api }: Runtime, name: string, signal: AbortSignal): Promise<LiveCrd | undefined> {
+  return requestIfPresent<LiveCrd>(api, { verb: 'get', type: CRD_TYPE, name, signal });
+}
+
+export async function requireCrd(runtime: Runtime, name: string, signal: AbortSignal): Promise<LiveCrd> {
+  const crd = await readCrd(runtime, name, signal);
+  if (crd) return crd;
+  const remedy = 'Install it, or check that the resource is a custom one.';
+  throw new RxkubeError('unknown-resource', `The cluster has no CustomResourceDefinition ${name}`, remedy);
+}
+
+export function storageTypeOf(crd: Pick<Crd, 'spec'>): ResourceType {
+  const { group, names, scope } = crd.spec;
+  const version = storageVersionOf(crd);
+  return { group, version, kind: names.kind, plural: names.plural, namespaced: scope === 'Namespaced' };
+}
+
+export function storedVersionsOf({ status }: LiveCrd): string[] {
+  return status?.storedVersions ?? [];
+}
+
+/** Whether discovery, and so kubectl and our watches, have caught up with the CRD's versions. */
+export async function isDiscovered({ discovery }: Runtime, crd: LiveCrd): Promise<boolean> {
+  const wanted = servedVersionsOf(crd);
+  const type = storageTypeOf(crd);
+  const isStorageServed = wanted.includes(type.version);
+  try {
+    const { served, storage } = await discovery.versions(isStorageServed ? type : { ...type, version: wanted[0]! });
+    return String(served.toSorted()) === String(wanted.toSorted()) && (!isStorageServed || storage === type.version);
+  } catch (error) {
+    if (hasCode(error, 'unknown-resource') || hasCode(error, 'not-found')) return false;
+    throw error;
+  }
+}
+
+/** Repeats `attempt` through faults that pass by themselves, and reports them. Any other is thrown. */
+export function persist<T>(
+  runtime: Runtime,
+  { signal, gate }: Pick<Session<unknown>, 'signal' | 'gate'>,
+  attempt: () => Promise<T>,
+  alsoPasses: (error: unknown) => boolean = () => false,
+): Promise<T> {
+  return keepTrying(attempt, signal, error => {
+    if (!isTransient(error) && !alsoPasses(error)) throw error;
+    gate.delayedBy(error);
+    runtime.report(error);
+  });
+}

@@ -1,0 +1,33 @@
+import type { Observable } from 'rxjs';
+import type { Resource } from '../resources/resource.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { CustomResource } from '../schema/custom-resource.js';
+import type { Webhooks } from '../webhooks/webhooks.js';
+import { install, type Installed } from './install.js';
+import { migrate, type MigrateOptions, type MigrationProgress } from './migrate.js';
+
+/** The members of an operator that manage CRDs. */
+export interface CrdMembers {
+  /**
+   * Applies the CRDs, with the settings of their `op.conversion` if there is one, and completes when they are
+   * established. Watches and webhooks that are subscribed with it wait for it.
+   *
+   * It refuses to drop a version that is still stored. It never moves storage to an older version, takes a field from
+   * a stored version, or resets conversion settings, so an older replica can do no harm.
+   */
+  install(...resources: CustomResource[]): Observable<Installed>;
+
+  /**
+   * Rewrites every object, in all namespaces, at the storage version, and clears older versions out of
+   * `managedFields`. Only when all are done does it trim the CRD's `storedVersions` and complete. It may be
+   * interrupted and run again.
+   */
+  migrate(resource: Resource, options?: MigrateOptions): Observable<MigrationProgress>;
+}
+
+export function crdMembers(runtime: Runtime, _webhooks?: Webhooks): CrdMembers {
+  return {
+    install: (...resources) => install(runtime, resources),
+    migrate: (resource, options) => migrate(runtime, resource, options),
+  };
+}

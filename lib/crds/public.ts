@@ -1,0 +1,2 @@
+export type { Installed } from './install.js';
+export type { MigrateOptions, MigrationProgress } from './migrate.js';
