@@ -10,19 +10,36 @@ export function memberSchema(schema: JsonSchema | undefined, key: string): JsonS
 
 /** A deep copy with only what the API server keeps under the schema. With no schema, it has everything. */
 export function prune<T>(value: T, schema?: JsonSchema): T {
+  return copy(value, schema, undefined, true) as T;
+}
+
+/** Like `prune`, but it drops only the fields that `foreign` names. */
+export function withoutFieldsOf<T>(value: T, foreign: JsonSchema | undefined, schema: JsonSchema | undefined): T {
+  return copy(value, schema, foreign, false) as T;
+}
+
+function copy(
+  value: unknown,
+  schema: JsonSchema | undefined,
+  foreign: JsonSchema | undefined,
+  dropsAll: boolean,
+): unknown {
   if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map((item: unknown) => prune(item, schema?.items)) as T;
-  if ('toJSON' in value && typeof value.toJSON === 'function') return (value as { toJSON(): T }).toJSON();
+  if (Array.isArray(value)) return value.map(item => copy(item, schema?.items, foreign?.items, dropsAll));
+  const record = value as JsonRecord;
+  if (typeof record.toJSON === 'function') return (value as { toJSON(): unknown }).toJSON();
   const keepsUnknown = !schema || schema[FREE_FORM] || schema.additionalProperties === true;
-  const pruned: JsonRecord = {};
-  for (const key in value) {
-    const member = value[key];
+  const copied: JsonRecord = {};
+  for (const key in record) {
+    const member = record[key];
     const isEnvelope = schema?.['x-kubernetes-embedded-resource'] && ENVELOPE.includes(key);
     const known = isEnvelope ? undefined : memberSchema(schema, key);
     if (member === undefined || (member === null && known && !known.nullable)) continue;
-    if (known || keepsUnknown || isEnvelope) setOwn(pruned, key, prune(member, known));
+    const other = memberSchema(foreign, key);
+    if (known || keepsUnknown || isEnvelope || !(dropsAll || other))
+      setOwn(copied, key, copy(member, known, other, dropsAll));
   }
-  return pruned as T;
+  return copied;
 }
 
 export const REQUIRED = 'is required';

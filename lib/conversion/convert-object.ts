@@ -1,0 +1,181 @@
+import { describeFaults } from '../resources/decode.js';
+import { apiVersionOf, describeObject, type KubeObject, splitApiVersion } from '../resources/object.js';
+import { prune, REQUIRED, shapeFaults, withoutFieldsOf } from '../schema/conform.js';
+import type { JsonSchema } from '../schema/json-schema.js';
+import { messageOf, quote, RxkubeError } from '../support/errors.js';
+import type { ExactJson } from '../support/exact-json.js';
+import { deepEqual, isRecord, type JsonRecord } from '../support/json.js';
+import { type Kept, keptKey, readKept, withKept } from './kept.js';
+import { type Loss, lossOf, restore } from './loss.js';
+import { findRoute, type Hop } from './routes.js';
+
+/** What converting one object rests on. */
+export interface Setting {
+  readonly hops: readonly Hop[];
+  /** By version. They tell what the API server will prune. */
+  readonly schemas: ReadonlyMap<string, JsonSchema>;
+  /** The document that the object came in. */
+  readonly json: Pick<ExactJson, 'parse' | 'stringify'>;
+  readonly report: (error: Error) => void;
+}
+
+/** The object at another version, with its metadata, and with what that version cannot hold in an annotation. */
+export async function convertObject(object: KubeObject, to: string, setting: Setting): Promise<KubeObject> {
+  const { apiVersion, kind, metadata, ...body } = object;
+  const { group, version: from } = splitApiVersion(apiVersion);
+  const route = findRoute(setting.hops, from, to);
+  if (!route) throw new RxkubeError('missing-route', 'no steps lead there', 'Add them to convert().');
+
+  const key = keptKey(group);
+  const text = metadata.annotations?.[key];
+  const kept = (text === undefined ? undefined : readKept(text, setting.json)) ?? (new Map() as Kept);
+  // Failing would make every list of the resource fail, on account of an annotation that any writer can edit.
+  if (text !== undefined && kept.size === 0) setting.report(damaged(object, key));
+
+  const journey = new Journey(object, group, setting, isFragment(object, body, setting.schemas.get(from)));
+  let current: JsonRecord = body;
+  for (const hop of route) current = await journey.cross(hop, current, kept);
+  return {
+    apiVersion: apiVersionOf(group, to),
+    kind,
+    metadata: withKept(metadata, key, kept, setting.json),
+    ...current,
+  };
+}
+
+/**
+ * To learn who owns which field, server-side apply converts copies with some fields cut out, and never stores them.
+ * Steps cannot be expected to cope, and a failure would fail the apply. Such a copy has no managedFields.
+ */
+function isFragment({ metadata }: KubeObject, body: JsonRecord, schema: JsonSchema | undefined): boolean {
+  if (metadata.managedFields) return false;
+  const isEmpty = Object.keys(body).every(key => key === 'status' || body[key] === null);
+  return isEmpty || shapeFaults(body, schema).some(({ message }) => message === REQUIRED);
+}
+
+/** One object's way through the steps. */
+class Journey {
+  constructor(
+    private readonly object: KubeObject,
+    private readonly group: string,
+    private readonly setting: Setting,
+    private readonly isFragment: boolean,
+  ) {}
+
+  /** Takes one hop. What was kept for its end is used up, and what its start loses is kept. */
+  async cross(hop: Hop, source: JsonRecord, kept: Kept): Promise<JsonRecord> {
+    const { schemas, json } = this.setting;
+    const [start, end] = [schemas.get(hop.from), schemas.get(hop.to)];
+    const output = await this.run(hop, source).catch((error: unknown) => {
+      if (this.isFragment) return source;
+      const problem = `the step from ${hop.from} to ${hop.to} failed: ${messageOf(error)}`;
+      throw new RxkubeError('step-failed', problem, 'Correct the object, or the step.', { cause: error });
+    });
+
+    // Our schemas may lag behind the cluster's, so a field that neither knows is both passed on and kept.
+    let result = withoutFieldsOf(output, start, end);
+    const waiting = kept.get(hop.to);
+    if (waiting) result = await this.restore(hop, result, waiting, prune(source, start));
+    const held = prune(result, end);
+    this.checkResult(hop, source, held);
+
+    const loss = lossOf(source, (await this.back(hop, held)) ?? prune(held, start), start, json.stringify);
+    kept.delete(hop.to);
+    if (loss) kept.set(hop.from, loss);
+    else kept.delete(hop.from);
+    return result;
+  }
+
+  private async run({ from, to, step }: Hop, body: JsonRecord): Promise<JsonRecord> {
+    const { kind, metadata } = this.object;
+    // A copy, since a step may change what it is given. managedFields is large, and no business of a step.
+    const input = prune({
+      apiVersion: apiVersionOf(this.group, from),
+      kind,
+      metadata: { ...metadata, managedFields: undefined },
+      ...body,
+    });
+    const output = await step(input);
+    if (!isRecord(output)) throw new Error(`it returned ${quote(output)}, not the object's body`);
+    const { apiVersion: _apiVersion, kind: _kind, metadata: _metadata, ...result } = output;
+    if (body.status !== undefined && !('status' in result)) {
+      const schema = this.setting.schemas.get(to)?.properties?.status;
+      if (shapeFaults(body.status, schema).length === 0) result.status = body.status;
+    }
+    return result;
+  }
+
+  /** What the steps make of a body on the way back, or `undefined` if they fail. */
+  private async back({ from, to }: Hop, body: JsonRecord): Promise<JsonRecord | undefined> {
+    const route = findRoute(this.setting.hops, to, from);
+    if (!route) return undefined;
+    try {
+      for (const hop of route) body = prune(await this.run(hop, body), this.setting.schemas.get(hop.to));
+      return body;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * A kept value may contradict an edit of another field, as `mode: auto` does a new replica count. So values are put
+   * back only as long as the object still reads at the hop's start as it was written there.
+   */
+  private async restore(hop: Hop, bare: JsonRecord, loss: Loss, written: JsonRecord): Promise<JsonRecord> {
+    const schema = this.setting.schemas.get(hop.to);
+    let count = 0;
+    const restoring = (allowed: (index: number) => boolean): JsonRecord => {
+      count = 0;
+      const how = { schema, write: this.setting.json.stringify, allow: () => allowed(count++) };
+      return restore(bare, loss, how) as JsonRecord;
+    };
+    // The API server does not validate what comes out of a conversion, and the annotation is anyone's to edit.
+    const fits = (body: JsonRecord): boolean => {
+      const faults = shapeFaults(body, schema);
+      if (faults.length === 0) return true;
+      const before = new Set(shapeFaults(bare, schema).map(fault => describeFaults([fault])));
+      return faults.every(fault => before.has(describeFaults([fault])));
+    };
+
+    const whole = restoring(() => true);
+    if (fits(whole) && deepEqual(await this.back(hop, whole), written)) return whole;
+
+    const expected = await this.back(hop, bare);
+    // Steps that fail, or that differ from call to call, can tell us nothing.
+    const canTell = expected !== undefined && deepEqual(expected, await this.back(hop, bare));
+    const accepted = new Set<number>();
+    const accept = async (first: number, end: number): Promise<void> => {
+      const candidate = restoring(index => accepted.has(index) || (index >= first && index < end));
+      const seen = canTell ? await this.back(hop, candidate) : expected;
+      if (fits(candidate) && (deepEqual(seen, expected) || deepEqual(seen, written))) {
+        for (let index = first; index < end; index++) accepted.add(index);
+      } else if (end - first > 1) {
+        const middle = Math.floor((first + end) / 2);
+        await accept(first, middle);
+        await accept(middle, end);
+      }
+    };
+    await accept(0, count);
+    return restoring(index => accepted.has(index));
+  }
+
+  /** The API server would store a result of the wrong shape. One that was wrong before is not the step's doing. */
+  private checkResult({ from, to }: Hop, source: JsonRecord, result: JsonRecord): void {
+    const { schemas } = this.setting;
+    const faults = shapeFaults(result, schemas.get(to));
+    if (faults.length === 0 || this.isFragment || shapeFaults(source, schemas.get(from)).length > 0) return;
+    throw new RxkubeError(
+      'step-failed',
+      `the step from ${from} to ${to} gave a result that does not fit ${to}: ${describeFaults(faults.slice(0, 10))}`,
+      'Correct the object, or the step.',
+    );
+  }
+}
+
+function damaged(object: KubeObject, key: string): RxkubeError {
+  return new RxkubeError(
+    'kept-damaged',
+    `The annotation ${key} of ${describeObject(object)} cannot be read, so it restores nothing`,
+    'Do not edit it. Check the fields that only other versions have.',
+  );
+}

@@ -1,0 +1,8 @@
+export type {
+  AnsweredConversion,
+  Conversion,
+  ConversionPipeline,
+  ConversionRequest,
+  ConversionSteps,
+  ObjectAt,
+} from './types.js';

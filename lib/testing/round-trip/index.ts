@@ -1,0 +1,1 @@
+export { checkRoundTrip, RoundTripError, type RoundTripOptions } from './check-round-trip.js';
