@@ -1,4 +1,14 @@
+import { releaseMembers } from '../actions/release.js';
+import { admissionMembers } from '../admission/members.js';
+import { conversionMembers } from '../conversion/members.js';
+import { crdMembers } from '../crds/members.js';
+import { electedLeadership } from '../election/elect.js';
+import { Health } from '../health/health.js';
+import { manifestMembers } from '../manifests/members.js';
 import { Runtime } from '../runtime/runtime.js';
+import { watchMembers } from '../watch/members.js';
+import { webhookMembers } from '../webhooks/members.js';
+import { Webhooks } from '../webhooks/webhooks.js';
 import type { Operator } from './operator.js';
 import { checkOptions, type OperatorOptions } from './options.js';
 import { run } from './run.js';
@@ -14,9 +24,27 @@ import { run } from './run.js';
  */
 export function createOperator(options: OperatorOptions): Operator {
   checkOptions(options);
-  const { name, kubeConfig, namespaces, logger, drainMs } = options;
-  const runtime = new Runtime({ name, kubeConfig, namespaces, logger, drainMs });
+  const { name, kubeConfig, namespaces, logger, drainMs, leaderElection } = options;
+  const health = new Health(name, options.health);
+  const runtime = new Runtime({
+    name,
+    kubeConfig,
+    namespaces,
+    logger,
+    drainMs,
+    metrics: health.metrics,
+    leadership: leaderElection ? host => electedLeadership(host, leaderElection) : undefined,
+  });
+  const webhooks = new Webhooks(runtime, options.webhooks);
+  health.attach(runtime, webhooks);
   return {
+    ...watchMembers(runtime),
+    ...releaseMembers(runtime),
+    ...admissionMembers(runtime, webhooks),
+    ...conversionMembers(runtime, webhooks),
+    ...crdMembers(runtime, webhooks),
+    ...webhookMembers(webhooks),
+    ...manifestMembers(runtime, webhooks, options),
     name,
     client: runtime.client,
     errors: runtime.errors$,

@@ -1,8 +1,23 @@
 import type { Observable } from 'rxjs';
+import type { ReleaseMembers } from '../actions/release.js';
+import type { AdmissionMembers } from '../admission/members.js';
 import type { Client } from '../client/client.js';
+import type { ConversionMembers } from '../conversion/members.js';
+import type { CrdMembers } from '../crds/members.js';
+import type { ManifestMembers } from '../manifests/members.js';
+import type { WatchMembers } from '../watch/members.js';
+import type { WebhookMembers } from '../webhooks/members.js';
 
 /** One operator: its sources, its client and its life cycle. Sources are cold, and start when subscribed. */
-export interface Operator {
+export interface Operator
+  extends
+    WatchMembers,
+    ReleaseMembers,
+    AdmissionMembers,
+    ConversionMembers,
+    CrdMembers,
+    WebhookMembers,
+    ManifestMembers {
   readonly name: string;
 
   /** Reads and writes any resource. */

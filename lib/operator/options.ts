@@ -1,4 +1,6 @@
 import type { KubeConfigLike } from '../client/kubeconfig.js';
+import type { LeaderElectionOptions } from '../election/options.js';
+import type { HealthOptions } from '../health/options.js';
 import {
   checkFunction,
   checkKeys,
@@ -9,6 +11,7 @@ import {
 } from '../support/arguments.js';
 import { invalidArgument, quote } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
+import type { WebhookOptions } from '../webhooks/options.js';
 
 /** Options of `createOperator`. */
 export interface OperatorOptions {
@@ -18,13 +21,19 @@ export interface OperatorOptions {
   kubeConfig?: KubeConfigLike;
   /** Confines the operator to these namespaces. Default: all. */
   namespaces?: readonly string[];
+  /** Where webhooks listen, and how the API server reaches and trusts them. By default the operator sees to all of it. */
+  webhooks?: WebhookOptions;
+  /** Lets several replicas run, of which one acts on each object. */
+  leaderElection?: boolean | LeaderElectionOptions;
+  /** Serves `/healthz`, `/readyz` and `/metrics`. */
+  health?: boolean | HealthOptions;
   /** Any pino-compatible logger. Default: JSON lines on stderr, at the level in `RXKUBE_LOG_LEVEL`. */
   logger?: Logger;
   /** How long a stop waits for running handlers before it aborts them. Default 5000. */
   drainMs?: number;
 }
 
-const KEYS = ['name', 'kubeConfig', 'namespaces', 'logger', 'drainMs'];
+const KEYS = ['name', 'kubeConfig', 'namespaces', 'webhooks', 'leaderElection', 'health', 'logger', 'drainMs'];
 // The longest field manager that the API server takes.
 const MAX_NAME_LENGTH = 128;
 

@@ -22,18 +22,20 @@ export async function run(runtime: Runtime, pipelines: Observable<unknown>[]): P
     runtime.log.info({ signal }, 'Stopping');
     stop();
   };
+  const onFatal = (error: unknown): void => {
+    if (!fatal) runtime.log.error({ error: messageOf(error) }, 'Stopping after a fatal error');
+    fatal ??= { error };
+    stop();
+  };
   for (const signal of SIGNALS) process.on(signal, onSignal);
   runtime.shutdown.on('unready', stop);
 
+  runtime.start();
   // One subscription each: when one fails, the others still drain and their webhooks still answer.
   let running = pipelines.length;
   const subscriptions = pipelines.map(pipeline =>
     pipeline.subscribe({
-      error: (error: unknown) => {
-        runtime.log.error({ error: messageOf(error) }, 'Stopping after a fatal error');
-        fatal ??= { error };
-        stop();
-      },
+      error: onFatal,
       complete: () => {
         if (--running === 0) stop();
       },
@@ -41,7 +43,9 @@ export async function run(runtime: Runtime, pipelines: Observable<unknown>[]): P
   );
   runtime.readiness.ready().then(
     () => runtime.log.info('Ready'),
-    () => {},
+    (error: unknown) => {
+      if (!runtime.shutdown.begun) onFatal(error);
+    },
   );
 
   await stopped;

@@ -44,6 +44,7 @@ export class Runtime {
   readonly installing = new Set<Promise<unknown>>();
 
   private readonly errors = new Subject<Error>();
+  private readonly startSteps: (() => void)[] = [];
   private readonly parts = new Map<unknown, unknown>();
 
   constructor({ name, kubeConfig, namespaces, logger, metrics, drainMs, leadership }: RuntimeSettings) {
@@ -79,6 +80,15 @@ export class Runtime {
   part<T>(Part: new (runtime: Runtime) => T): T {
     if (!this.parts.has(Part)) this.parts.set(Part, new Part(this));
     return this.parts.get(Part) as T;
+  }
+
+  /** Runs `step` when the first source is subscribed, since creating an operator does no I/O. */
+  onStart(step: () => void): void {
+    this.startSteps.push(step);
+  }
+
+  start(): void {
+    for (const step of this.startSteps.splice(0)) step();
   }
 
   async installed(): Promise<void> {

@@ -25,6 +25,7 @@ export function source<T>(
   return new Observable(subscriber => {
     if (isProbing()) return subscriber.complete();
     if (runtime.shutdown.begun) return subscriber.error(closedError(runtime.name));
+    runtime.start();
     const gate = runtime.readiness.gate(label);
     const controller = childController(runtime.closed);
     const { signal } = controller;

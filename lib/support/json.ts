@@ -39,9 +39,9 @@ function freezeTree(node: object): void {
 /** Equality of JSON values. Key order does not count, and an `undefined` member is an absent one. */
 export function deepEqual(a: unknown, b: unknown): boolean {
   if (a === b) return true;
+  if (a instanceof Date || b instanceof Date) return JSON.stringify(a) === JSON.stringify(b);
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((x, i) => deepEqual(x, b[i]));
   if (!isRecord(a) || !isRecord(b)) return false;
-  if (a instanceof Date || b instanceof Date) return JSON.stringify(a) === JSON.stringify(b);
   for (const key in a) if (!deepEqual(a[key], getOwn(b, key))) return false;
   for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
   return true;

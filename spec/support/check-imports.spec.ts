@@ -22,14 +22,14 @@ test('reports each import that points the wrong way, and no other', async () => 
     writeFileSync(join(root, path), source);
   }
 
-  const check = startProgram('scripts/check-imports.mjs', { args: [root] });
+  const check = startProgram('.ci/check-imports.mjs', { args: [root] });
 
   assert.is((await check.exited).code, 1);
   assert.equal(check.stdout.toSorted(), [
     'examples/app/main.ts imports ../../lib/index.js, but examples import the package by its name',
     'import cycle: lib/client/a.ts -> lib/client/b.ts -> lib/client/a.ts',
     'lib/support/upward.ts imports ../client/a.js, but lib/client/ comes after lib/support/',
-    'lib/unlisted/a.ts is in no layer: add its folder to LAYERS in scripts/check-imports.mjs',
+    'lib/unlisted/a.ts is in no layer: add its folder to LAYERS in .ci/check-imports.mjs',
   ]);
 });
 

@@ -1,4 +1,4 @@
-// Checks that imports point one way. Usage: node scripts/check-imports.mjs [project folder]
+// Checks that imports point one way. Usage: node .ci/check-imports.mjs [project folder]
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import ts from 'typescript';
@@ -69,7 +69,7 @@ function objection(file, { specifier, target }) {
 function* layerProblems(graph) {
   for (const [file, imports] of graph) {
     if (!file.startsWith('examples/') && layerOf(file) < 0) {
-      yield `${file} is in no layer: add its folder to LAYERS in scripts/check-imports.mjs`;
+      yield `${file} is in no layer: add its folder to LAYERS in .ci/check-imports.mjs`;
       continue;
     }
     for (const entry of imports) {

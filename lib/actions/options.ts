@@ -1,0 +1,79 @@
+import { checkKeys, checkNumber, isNamePart, MAX_DELAY_MS } from '../support/arguments.js';
+import { invalidArgument, quote } from '../support/errors.js';
+import type { Backoff } from '../support/time.js';
+
+/** How a failing handler is tried again. */
+export interface RetryOptions {
+  /** Calls in all, after which the outcome is `failed` until the object changes. Default: no limit. */
+  attempts?: number;
+  /** The first wait. Default 250. */
+  initialMs?: number;
+  /** The longest wait. Default 60,000. */
+  maxMs?: number;
+  /** By how much each wait exceeds the one before. Default 2. */
+  factor?: number;
+}
+
+/** Options of `handle`, `reconcile` and `deliver`. */
+export interface ActionOptions {
+  /** How many objects are worked on at once. Default 16. */
+  concurrency?: number;
+  retry?: RetryOptions;
+  /** After this long, a call's `signal` aborts and the call counts as failed. Default: ten minutes. */
+  timeoutMs?: number;
+  /** Waits until an object has been quiet for this long, but at most ten times as long. */
+  debounceMs?: number;
+  /** Earlier names of this action, whose finalizers and state it takes over. */
+  formerly?: string | readonly string[];
+}
+
+export interface ActionSettings {
+  readonly name: string;
+  readonly formerly: readonly string[];
+  readonly concurrency: number;
+  readonly retry: Backoff & { attempts: number };
+  readonly timeoutMs: number;
+  readonly debounceMs: number;
+}
+
+const KEYS = ['concurrency', 'retry', 'timeoutMs', 'debounceMs', 'formerly'];
+
+export function settingsOf(
+  operator: string,
+  name: string,
+  options: ActionOptions,
+  extraKeys: string[] = [],
+): ActionSettings {
+  checkActionName(name);
+  const where = `${operator}(${quote(name)})`;
+  checkKeys(where, options, [...extraKeys, ...KEYS]);
+  const { concurrency = 16, retry = {}, timeoutMs = 600_000, debounceMs = 0 } = options;
+  checkKeys(`${where}: retry`, retry, ['attempts', 'initialMs', 'maxMs', 'factor']);
+  const { attempts = Infinity, initialMs = 250, maxMs = Math.max(60_000, initialMs), factor = 2 } = retry;
+  const formerly = [options.formerly ?? []].flat();
+  formerly.forEach(checkActionName);
+
+  checkNumber(`${where}: concurrency`, concurrency, { min: 1, integer: true });
+  checkNumber(`${where}: timeoutMs`, timeoutMs, { min: 1 });
+  checkNumber(`${where}: debounceMs`, debounceMs, { min: 0, max: MAX_DELAY_MS });
+  checkNumber(`${where}: retry.attempts`, attempts, { min: 1, integer: true });
+  checkNumber(`${where}: retry.initialMs`, initialMs, { min: 0, max: MAX_DELAY_MS });
+  checkNumber(`${where}: retry.maxMs`, maxMs, { min: 0 });
+  checkNumber(`${where}: retry.factor`, factor, { min: 1, max: 100 });
+  return {
+    name,
+    formerly: formerly.filter(former => former !== name),
+    concurrency,
+    retry: { attempts, initialMs, maxMs, factor },
+    timeoutMs: Math.min(timeoutMs, MAX_DELAY_MS),
+    debounceMs,
+  };
+}
+
+export function checkActionName(name: unknown): void {
+  if (isNamePart(name)) return;
+  throw invalidArgument(
+    `The action name ${quote(name)} cannot be part of a finalizer`,
+    'Use at most 63 letters, digits, dashes, underscores and dots, with a letter or digit at each end.',
+  );
+}

@@ -1,0 +1,217 @@
+import { hasStatus } from '../client/errors.js';
+import { findInScope, type Page, type Scope } from '../client/list.js';
+import type { Versions } from '../resources/author-version.js';
+import { hasOwnFinalizer } from '../resources/bookkeeping.js';
+import { isOlder, isTerminating, keyOf, type KubeObject } from '../resources/object.js';
+import type { ResourceType } from '../resources/resource.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { childController } from '../support/abort.js';
+import { hasCode, RxkubeError } from '../support/errors.js';
+import { sleep } from '../support/time.js';
+import type { WatchSpec } from './options.js';
+import { prepare } from './prepare.js';
+import { type Mirror, Reflector } from './reflector.js';
+import { Store } from './store.js';
+
+export type NoticeType = 'added' | 'modified' | 'deleted' | 'excluded';
+
+export interface InformerListener {
+  /** The cache is complete. Changes follow only after this call. */
+  synced(): void;
+  changed(type: NoticeType, object: KubeObject, previous?: KubeObject): void;
+  delayed(error: unknown): void;
+  failed(error: unknown): void;
+}
+
+const LINGER_POLL_MS = 1000;
+
+/** The connections and the cache that equal watches share. It runs while it has listeners. */
+export class Informer implements Mirror {
+  readonly store = new Store();
+  /** Whether the server selects, so that an object can leave the watch without being deleted. */
+  readonly selective: boolean;
+  versions: Versions;
+
+  private readonly waiting = new Set<InformerListener>();
+  private readonly listeners = new Set<InformerListener>();
+  private readonly unlisted: Set<Scope>;
+  private readonly lingering = new Set<string>();
+  private readonly running: AbortController;
+  private discovered = false;
+  private missing = false;
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly spec: WatchSpec,
+    readonly type: ResourceType,
+    readonly scopes: readonly Scope[],
+  ) {
+    this.selective = Boolean(spec.labelSelector || spec.fieldSelector);
+    this.versions = { served: [type.version], storage: type.version };
+    this.unlisted = new Set(scopes);
+    this.running = childController(runtime.closed);
+    for (const scope of scopes) {
+      new Reflector(runtime, scope, this, this.stopped).run().catch((error: unknown) => {
+        this.running.abort();
+        for (const listener of [...this.waiting, ...this.listeners]) listener.failed(error);
+      });
+    }
+  }
+
+  get stopped(): AbortSignal {
+    return this.running.signal;
+  }
+
+  get synced(): boolean {
+    return this.unlisted.size === 0 && !this.stopped.aborted;
+  }
+
+  /** Returns a function that removes the listener. */
+  listen(listener: InformerListener): () => void {
+    this.waiting.add(listener);
+    queueMicrotask(() => this.admitWaiting());
+    return () => {
+      this.waiting.delete(listener);
+      this.listeners.delete(listener);
+      if (this.waiting.size + this.listeners.size === 0) this.running.abort();
+    };
+  }
+
+  prepare(raw: KubeObject): KubeObject | RxkubeError {
+    return prepare(this.spec, raw, this.runtime.name);
+  }
+
+  /** Asks the server for this very object as it is now: if the watch selects it, or with `anywhere`, at all. */
+  async lookUp(
+    { metadata }: KubeObject,
+    { anywhere = false, signal = this.stopped } = {},
+  ): Promise<KubeObject | undefined> {
+    const { name, namespace, uid } = metadata;
+    const scope = this.scopes.find(candidate => (candidate.namespace ?? namespace) === namespace);
+    const selectors = anywhere && { labelSelector: undefined, fieldSelector: undefined };
+    const found = scope && (await findInScope(this.runtime.api, { ...scope, namespace, ...selectors }, name, signal));
+    return found?.metadata.uid === uid ? found : undefined;
+  }
+
+  async rediscover(): Promise<void> {
+    // Only a custom resource's versions change while the server runs, and its group has a dot.
+    if (this.discovered && !this.type.group.includes('.')) return;
+    this.versions = await this.runtime.discovery.versions(this.type);
+    [this.discovered, this.missing] = [true, false];
+  }
+
+  async replace(scope: Scope, pages: AsyncIterable<Page>): Promise<string> {
+    const listed = new Map<string, { uid: string; object?: KubeObject }>();
+    let position = '';
+    for await (const { items, resourceVersion } of pages) {
+      position = resourceVersion;
+      for (const raw of items) {
+        const cached = this.store.current(raw);
+        const object = cached?.metadata.resourceVersion === raw.metadata.resourceVersion ? cached : this.accept(raw);
+        listed.set(keyOf(raw.metadata), { uid: raw.metadata.uid, object });
+      }
+    }
+    for (const cached of this.store.list()) {
+      const { namespace, uid } = cached.metadata;
+      if ((scope.namespace ?? namespace) !== namespace || listed.get(keyOf(cached.metadata))?.uid === uid) continue;
+      if (this.selective) await this.followDeparture(cached, undefined);
+      else this.drop('deleted', cached);
+    }
+    for (const { object } of listed.values()) if (object) this.keep(object);
+    this.unlisted.delete(scope);
+    this.admitWaiting();
+    return position;
+  }
+
+  put(raw: KubeObject): void {
+    const object = this.accept(raw);
+    if (object) this.keep(object);
+  }
+
+  remove(raw: KubeObject): Promise<void> | void {
+    const cached = this.store.current(raw);
+    if (!cached) return;
+    const last = this.prepare(raw);
+    const object = last instanceof RxkubeError ? cached : last;
+    return this.selective ? this.followDeparture(object, object) : this.drop('deleted', object);
+  }
+
+  failed(error: unknown): void {
+    // The server will never take this selector, or never watch this resource.
+    if (hasStatus(error, 400, 405) && !this.synced) throw error;
+    for (const listener of this.waiting) listener.delayed(error);
+    const missing = hasCode(error, 'unknown-resource');
+    if (!(missing && this.missing)) this.runtime.report(error);
+    this.missing = missing;
+  }
+
+  private accept(raw: KubeObject): KubeObject | undefined {
+    const object = this.prepare(raw);
+    if (!(object instanceof RxkubeError)) return object;
+    this.runtime.report(object);
+    return undefined;
+  }
+
+  private keep(object: KubeObject): void {
+    const { uid, resourceVersion } = object.metadata;
+    let previous = this.store.get(object.metadata);
+    if (previous && previous.metadata.uid !== uid) previous = void this.drop('deleted', previous);
+    if (previous?.metadata.resourceVersion === resourceVersion) return;
+    // A lingering object is read outside the watch, which may be behind.
+    if (previous && this.lingering.has(uid) && isOlder(object, previous)) return;
+    this.store.set(object);
+    for (const listener of this.listeners) listener.changed(previous ? 'modified' : 'added', object, previous);
+  }
+
+  private drop(type: 'deleted' | 'excluded', object: KubeObject): void {
+    const previous = this.store.current(object);
+    if (!previous) return;
+    this.store.delete(previous);
+    for (const listener of this.listeners) listener.changed(type, object, previous);
+  }
+
+  /**
+   * The server says DELETED also of an object that has only left the selector, so we have to look.
+   * `lastSelected` is its state as it left, unknown after a gap.
+   */
+  private async followDeparture(object: KubeObject, lastSelected: KubeObject | undefined): Promise<void> {
+    const raw = await this.lookUp(object, { anywhere: true });
+    if (!raw) return this.drop('deleted', object);
+    const present = this.accept(raw);
+    if (isTerminating(lastSelected ?? raw) && hasOwnFinalizer(raw, this.runtime.name)) {
+      if (!this.lingering.has(raw.metadata.uid)) void this.linger(object);
+      if (present) this.keep(present);
+    } else {
+      this.drop('excluded', present ?? Object.freeze({ ...object, metadata: Object.freeze(raw.metadata) }));
+    }
+  }
+
+  /** An object that left while terminating stays selected for its cleanup. No watch tells us of it, so we poll. */
+  private async linger(object: KubeObject): Promise<void> {
+    this.lingering.add(object.metadata.uid);
+    while (await this.stillCached(object)) {
+      try {
+        const raw = await this.lookUp(object, { anywhere: true });
+        if (!raw) this.drop('deleted', this.store.current(object) ?? object);
+        else if (this.store.current(object)) this.put(raw);
+      } catch (error) {
+        if (!this.stopped.aborted) this.runtime.report(error);
+      }
+    }
+    this.lingering.delete(object.metadata.uid);
+  }
+
+  private async stillCached(object: KubeObject): Promise<boolean> {
+    await sleep(LINGER_POLL_MS, this.stopped);
+    return !this.stopped.aborted && this.store.current(object) !== undefined;
+  }
+
+  private admitWaiting(): void {
+    if (!this.synced) return;
+    for (const listener of [...this.waiting]) {
+      if (!this.waiting.delete(listener)) continue;
+      this.listeners.add(listener);
+      listener.synced();
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import type { KubeObject } from '../resources/object.js';
+import type { Resource } from '../resources/resource.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { checkWatch, type FullWatchOptions, type WatchOptions } from './options.js';
+import { CachedWatch, type Watch } from './watch.js';
+import { Watches } from './watches.js';
+
+export interface WatchMembers {
+  /** Watches metadata alone, which saves memory and traffic. */
+  watch(resource: Resource, options: WatchOptions & { metadataOnly: true }): Watch<KubeObject>;
+
+  /** Trims each object before it is cached. The metadata that actions need is put back. */
+  watch<T extends KubeObject, R extends object>(
+    resource: Resource<T>,
+    options: WatchOptions & { transform: (object: T) => R },
+  ): Watch<KubeObject & R>;
+
+  /**
+   * The changes of a resource's objects, starting with those that exist. It survives lost connections and restarts
+   * of the API server. Equal watches share one connection and one cache.
+   */
+  watch<T extends KubeObject>(resource: Resource<T>, options?: WatchOptions): Watch<T>;
+}
+
+export function watchMembers(runtime: Runtime): WatchMembers {
+  return {
+    watch<T extends KubeObject>(resource: Resource, options: FullWatchOptions = {}): Watch<T> {
+      checkWatch(resource, options);
+      return new CachedWatch<T>(runtime, runtime.part(Watches).declare({ ...options, resource }));
+    },
+  };
+}

@@ -1,0 +1,71 @@
+import { Observable, type OperatorFunction } from 'rxjs';
+import type { KubeObject, ObjectName } from '../resources/object.js';
+import { isProbing } from '../runtime/probe.js';
+import { tracingBranches } from '../selection/branch.js';
+import type { Change } from '../selection/change.js';
+import { LINK } from '../selection/link.js';
+import { invalidArgument, messageOf, quote, RxkubeError } from '../support/errors.js';
+import { Feed } from './feed.js';
+import { CachedWatch, type Watch } from './watch.js';
+
+/** An object to wake. With a uid, a later object of its name is not. */
+export type Wanted = ObjectName & { uid?: string };
+
+/** Turns each value into `triggered` changes of the watch's objects that `find` names. */
+export function trigger<V, T extends KubeObject>(
+  operator: string,
+  watch: Watch<T>,
+  find: (value: V) => Wanted[],
+): OperatorFunction<V, Change<T>> {
+  if (!(watch instanceof CachedWatch)) {
+    throw invalidArgument(`${operator}() got ${quote(watch)}`, 'Pass what op.watch() returned, before any pipe().');
+  }
+  const { runtime, spec } = watch as CachedWatch<T>;
+
+  return source =>
+    new Observable(subscriber => {
+      if (isProbing()) return subscriber.complete();
+      const feed = new Feed(runtime, spec);
+      let early: V[] | undefined = [];
+      let sourceDone = false;
+
+      const wake = (value: V): void => {
+        let objects: Set<KubeObject | undefined>;
+        try {
+          objects = new Set(find(value).map(wanted => lookUp(feed, wanted)));
+        } catch (cause) {
+          const problem = `${operator}() could not tell which ${feed.label} to wake: ${messageOf(cause)}`;
+          return runtime.report(new RxkubeError('trigger-failed', problem, 'The value was skipped.', { cause }));
+        }
+        for (const object of objects) {
+          if (object) subscriber.next({ type: 'triggered', object: object as T, initial: false, [LINK]: feed.branch });
+        }
+      };
+      const onSynced = (): void => {
+        const values = early ?? [];
+        early = undefined;
+        values.forEach(wake);
+        if (sourceDone) subscriber.complete();
+      };
+
+      // Neither stream holds objects for the action downstream, so it must not take them for its branches.
+      tracingBranches(undefined, () => {
+        const error = (thrown: unknown): void => subscriber.error(thrown);
+        subscriber.add(feed.changes(onSynced).subscribe({ error, complete: () => subscriber.complete() }));
+        subscriber.add(
+          source.subscribe({
+            next: value => (early ? void early.push(value) : wake(value)),
+            error,
+            complete: () => (early ? void (sourceDone = true) : subscriber.complete()),
+          }),
+        );
+      });
+    });
+}
+
+function lookUp({ informer }: Feed, { name, namespace, uid }: Wanted): KubeObject | undefined {
+  const { type, scopes, store } = informer!;
+  namespace ??= scopes.length === 1 ? scopes[0]?.namespace : undefined;
+  const object = store.get(type.namespaced ? { name, namespace } : { name });
+  return uid === undefined || object?.metadata.uid === uid ? object : undefined;
+}

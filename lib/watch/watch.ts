@@ -1,0 +1,106 @@
+import { Observable } from 'rxjs';
+import { describeObject, type KubeObject } from '../resources/object.js';
+import { closedError, type Runtime } from '../runtime/runtime.js';
+import { branchListener } from '../selection/branch.js';
+import type { Change } from '../selection/change.js';
+import { checkFunction } from '../support/arguments.js';
+import { invalidArgument, messageOf, quote, RxkubeError } from '../support/errors.js';
+import { Feed } from './feed.js';
+import type { Informer } from './informer.js';
+import type { WatchSpec } from './options.js';
+import type { KeysOf } from './store.js';
+import { Watches } from './watches.js';
+
+/** Finds a watch's objects by a key of your own. */
+export interface Index<T> {
+  /** The objects filed under `key`. Throws before the watch has synced. */
+  get(key: string): T[];
+}
+
+/** A stream of changes, with the cache behind it. Cached objects are deeply frozen. */
+export interface Watch<T extends KubeObject> extends Observable<Change<T>> {
+  /** Throws before the watch has synced. The namespace may be left out if the watch has only one. */
+  get(name: string, namespace?: string): T | undefined;
+  /** Throws before the watch has synced. */
+  list(): T[];
+  /** Files each object under the keys that `keysOf` gives it. Create an index once, and keep it. */
+  index(keysOf: (object: T) => string | readonly (string | undefined)[] | undefined): Index<T>;
+  /** Resolves once the cache can be read. If nothing subscribes the watch, this starts it, until `close()`. */
+  synced(): Promise<void>;
+}
+
+export class CachedWatch<T extends KubeObject> extends Observable<Change<T>> implements Watch<T> {
+  private readonly subscribers: { count: number };
+  /** Whether a call of `synced()` keeps the cache running. */
+  private held = false;
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly spec: WatchSpec,
+  ) {
+    const subscribers = { count: 0 };
+    super(subscriber => {
+      const feed = new Feed(runtime, spec);
+      branchListener()?.(feed.branch);
+      subscribers.count++;
+      subscriber.add(() => subscribers.count--);
+      return (feed.changes() as Observable<Change<T>>).subscribe(subscriber);
+    });
+    this.subscribers = subscribers;
+  }
+
+  get(name: string, namespace?: string): T | undefined {
+    const { store, type, scopes } = this.informer();
+    if (!type.namespaced) return store.get({ name }) as T | undefined;
+    namespace ??= scopes.length === 1 ? scopes[0]?.namespace : undefined;
+    if (namespace !== undefined) return store.get({ name, namespace }) as T | undefined;
+    throw invalidArgument(
+      `get(${quote(name)}) on the watch of ${this.spec.resource.name} names no namespace`,
+      'The watch covers several, so pass it as the second argument.',
+    );
+  }
+
+  list(): T[] {
+    return this.informer().store.list() as T[];
+  }
+
+  index(keysOf: Parameters<Watch<T>['index']>[0]): Index<T> {
+    checkFunction('The argument of index()', keysOf);
+    const guarded: KeysOf = object => {
+      try {
+        return [keysOf(object as T)].flat().filter(key => key !== undefined);
+      } catch (cause) {
+        const problem = `An index function threw on ${describeObject(object)}: ${messageOf(cause)}`;
+        this.runtime.report(
+          new RxkubeError('index-failed', problem, 'The object is left out of that index.', { cause }),
+        );
+        return [];
+      }
+    };
+    return { get: key => this.informer().store.lookUp(guarded, key) as T[] };
+  }
+
+  synced(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const onSynced = (): void => {
+        resolve();
+        if (this.subscribers.count > 0 || this.held) subscription.unsubscribe();
+        else this.held = true;
+      };
+      const subscription = new Feed(this.runtime, this.spec).changes(onSynced).subscribe({
+        error: reject,
+        complete: () => reject(closedError(this.runtime.name)),
+      });
+    });
+  }
+
+  private informer(): Informer {
+    const informer = this.runtime.part(Watches).running(this.spec);
+    if (informer?.synced) return informer;
+    throw new RxkubeError(
+      'not-synced',
+      `The cache of the watch of ${this.spec.resource.name} was read before it had synced, or after it had stopped`,
+      'Keep the watch subscribed, and await its synced() or op.ready() first.',
+    );
+  }
+}
