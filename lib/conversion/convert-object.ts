@@ -1,10 +1,11 @@
 import { describeFaults } from '../resources/decode.js';
 import { apiVersionOf, describeObject, type KubeObject, splitApiVersion } from '../resources/object.js';
-import { prune, REQUIRED, shapeFaults, withoutFieldsOf } from '../schema/conform.js';
+import { prune, shapeFaults, withoutFieldsOf } from '../schema/conform.js';
 import type { JsonSchema } from '../schema/json-schema.js';
 import { messageOf, quote, RxkubeError } from '../support/errors.js';
 import type { ExactJson } from '../support/exact-json.js';
 import { deepEqual, isRecord, type JsonRecord } from '../support/json.js';
+import { isFragment } from './fragment.js';
 import { type Kept, keptKey, readKept, withKept } from './kept.js';
 import { type Loss, lossOf, restore } from './loss.js';
 import { findRoute, type Hop } from './routes.js';
@@ -32,7 +33,7 @@ export async function convertObject(object: KubeObject, to: string, setting: Set
   // Failing would make every list of the resource fail, on account of an annotation that any writer can edit.
   if (text !== undefined && kept.size === 0) setting.report(damaged(object, key));
 
-  const journey = new Journey(object, group, setting, isFragment(object, body, setting.schemas.get(from)));
+  const journey = new Journey(object, group, setting);
   let current: JsonRecord = body;
   for (const hop of route) current = await journey.cross(hop, current, kept);
   return {
@@ -43,24 +44,18 @@ export async function convertObject(object: KubeObject, to: string, setting: Set
   };
 }
 
-/**
- * To learn who owns which field, server-side apply converts copies with some fields cut out, and never stores them.
- * Steps cannot be expected to cope, and a failure would fail the apply. Such a copy has no managedFields.
- */
-function isFragment({ metadata }: KubeObject, body: JsonRecord, schema: JsonSchema | undefined): boolean {
-  if (metadata.managedFields) return false;
-  const isEmpty = Object.keys(body).every(key => key === 'status' || body[key] === null);
-  return isEmpty || shapeFaults(body, schema).some(({ message }) => message === REQUIRED);
-}
-
 /** One object's way through the steps. */
 class Journey {
   constructor(
     private readonly object: KubeObject,
     private readonly group: string,
     private readonly setting: Setting,
-    private readonly isFragment: boolean,
   ) {}
+
+  /** Its hops that fail carry over what they can, and keep the rest. */
+  private get isFragment(): boolean {
+    return isFragment(this.object, this.setting.schemas.get(splitApiVersion(this.object.apiVersion).version));
+  }
 
   /** Takes one hop. What was kept for its end is used up, and what its start loses is kept. */
   async cross(hop: Hop, source: JsonRecord, kept: Kept): Promise<JsonRecord> {

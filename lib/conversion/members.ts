@@ -27,6 +27,7 @@ export interface ConversionMembers {
 
 export function conversionMembers(runtime: Runtime, webhooks: Webhooks): ConversionMembers {
   return {
-    conversion: (resource, pipeline) => conversion(runtime, webhooks, resource, pipeline as unknown as ConversionPipeline),
+    conversion: (resource, pipeline) =>
+      conversion(runtime, webhooks, resource, pipeline as unknown as ConversionPipeline),
   };
 }

@@ -25,8 +25,7 @@ export function offlineConverter(
     const json = parseExact<KubeObject>(stringify(object));
     const { version } = splitApiVersion(to);
     const deadline = new Deadline(TIMEOUT_MS);
-    // As a stored object has them. Without, one that lacks a required field would be excused from the steps.
-    const source = { ...json.value, metadata: { managedFields: [], ...json.value.metadata } };
+    const source = { ...json.value, metadata: { ...json.value.metadata } };
     try {
       const converted = await converter.convert(source, apiVersionOf(crd.spec.group, version), {
         json,
@@ -35,8 +34,7 @@ export function offlineConverter(
       });
       const { apiVersion, kind, metadata, ...body } = converted;
       const schema = crd.spec.versions.find(({ name }) => name === version)!.schema.openAPIV3Schema;
-      const { managedFields } = json.value.metadata ?? {};
-      return prune({ apiVersion, kind, metadata: { ...metadata, managedFields }, ...prune(body, schema) });
+      return prune({ apiVersion, kind, metadata, ...prune(body, schema) });
     } finally {
       deadline.finish();
     }

@@ -1,3 +1,4 @@
+import { withoutKeys } from '../resources/bookkeeping.js';
 import { RxkubeError } from '../support/errors.js';
 import { deepEqual, getOwn, isRecord, setOwn } from '../support/json.js';
 import { childPath, FREE_FORM, INT_OR_STRING, type JsonSchema } from './json-schema.js';
@@ -16,7 +17,8 @@ export function allOf(a: JsonSchema, b: JsonSchema, path: string): JsonSchema {
   if (a.type && b.type && a.type !== b.type && type !== 'integer') {
     throw notStructural(path, `is both ${a.type} and ${b.type}`);
   }
-  const merged: JsonSchema = { ...a, ...b, type, nullable: (a.nullable && b.nullable) || undefined };
+  const said = withoutKeys(b, key => b[key as keyof JsonSchema] === undefined);
+  const merged: JsonSchema = { ...a, ...said, type, nullable: (a.nullable && b.nullable) || undefined };
   if (a.items && b.items) merged.items = allOf(a.items, b.items, `${path}[]`);
   if (a.anyOf && b.anyOf) merged.allOf = [...(a.allOf ?? []), ...(b.allOf ?? []), { anyOf: a.anyOf }];
   for (const list of ['required', 'x-kubernetes-validations'] as const) {
@@ -79,7 +81,7 @@ function mergeMembers(
 
 function distinguishing({ required, properties = {} }: JsonSchema): JsonSchema {
   const tags = Object.entries(properties).flatMap(([key, tag]) =>
-    tag.enum ? [[key, { enum: tag.enum }] as const] : [],
+    tag.enum && !tag.nullable ? [[key, { enum: tag.enum }] as const] : [],
   );
   return { ...(required && { required }), ...(tags.length > 0 && { properties: Object.fromEntries(tags) }) };
 }

@@ -1,5 +1,6 @@
 import type * as t from 'io-ts';
 import { hasCode } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
 import { allOf, anyOf, notStructural } from './combine.js';
 import { childPath, FREE_FORM, type JsonSchema } from './json-schema.js';
 import { KEYWORDS_BY_TYPE, keywordsOf } from './with-schema.js';
@@ -22,7 +23,13 @@ const NOTHING = ['NullType', 'UndefinedType', 'VoidType'];
 /** The structural schema of a codec. Throws `not-structural`, with the path, where there is none. */
 export function structuralSchema(codec: t.Mixed): JsonSchema {
   // Drops the members that are undefined, and shares nothing with the codec.
-  return JSON.parse(JSON.stringify(schemaOf(codec as Inspectable, '', []))) as JsonSchema;
+  return JSON.parse(JSON.stringify(schemaOf(codec as Inspectable, '', []), admittingNull)) as JsonSchema;
+}
+
+/** The API server holds null against an `enum` even if it is listed there, but not against an `allOf`. */
+function admittingNull(_key: string, node: unknown): unknown {
+  if (!isRecord(node) || node.nullable !== true || !Array.isArray(node.enum)) return node;
+  return { ...node, enum: undefined, allOf: [{ enum: node.enum.filter(value => value !== null) }] };
 }
 
 function schemaOf(codec: Inspectable, path: string, enclosing: Inspectable[]): JsonSchema {
@@ -36,7 +43,7 @@ function schemaOf(codec: Inspectable, path: string, enclosing: Inspectable[]): J
   }
   const schema = { ...shape, ...keywords };
   checkKeywords(schema, path);
-  return schema.nullable && schema.enum ? { ...schema, enum: [...new Set([...schema.enum, null])] } : schema;
+  return schema;
 }
 
 function shapeOf(codec: Inspectable, path: string, enclosing: Inspectable[]): JsonSchema {

@@ -9,8 +9,8 @@ const INT32 = 2 ** 31 - 1;
 
 /** Values that fit a schema, its bounds and patterns included. CEL rules are not looked at. */
 export function arbitraryOf(fc: Fc, schema: JsonSchema): Arbitrary {
-  if (schema.enum) return fc.constantFrom(...schema.enum);
-  const values = ofType(fc, schema);
+  const choices = schema.enum ?? schema.allOf?.[0]?.enum;
+  const values = choices ? fc.constantFrom(...choices) : ofType(fc, schema);
   return schema.nullable ? fc.option(values) : values;
 }
 
