@@ -1,0 +1,170 @@
+import type { Manifest } from '../resources/object.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { Session } from '../runtime/source.js';
+import { hasCode, messageOf, RxkubeError } from '../support/errors.js';
+import { sleep } from '../support/time.js';
+import type { Webhooks } from '../webhooks/webhooks.js';
+import { checkConfigurations } from './check-configurations.js';
+import { PROBE_PATH } from './configuration.js';
+import { type Declaration, Declarations, type Entry, inspectPipeline, knownTarget } from './declaration.js';
+import { Dispatch } from './dispatch.js';
+import { findTarget } from './find-target.js';
+import { Registrar } from './registrar.js';
+import type { Listing } from './registration.js';
+import { type AnsweredReview, ServedPipeline } from './served-pipeline.js';
+
+const COMMON_PATHS = ['/', '/validate'];
+/** A host unsubscribes and then closes, and a fatal error ends a whole `merge`. Neither is meant to lift a policy. */
+const LINGER_MS = 250;
+/** How long the stored rules of a pipeline that is declared, but not yet subscribed, are kept. */
+const START_MS = 60_000;
+
+/** The admission pipelines of one operator, from their subscription to their end. */
+export class Admission {
+  private readonly runtime: Runtime;
+  private readonly dispatch: Dispatch;
+  private readonly served = new Map<string, ServedPipeline>();
+  private readonly withdrawn = new Set<string>();
+  private readonly startedAt = performance.now();
+  private readonly reported = new Set<string>();
+  private validators: ServedPipeline[] = [];
+  private commonRoutes: (() => void)[] = [];
+  private registering?: { registrar: Registrar; removeProbe: () => void };
+  private lastRegistrar?: Registrar;
+  private auditing?: Promise<void>;
+
+  constructor(private readonly webhooks: Webhooks) {
+    const runtime = (this.runtime = webhooks.runtime);
+    this.dispatch = new Dispatch(runtime);
+    runtime.shutdown.on('leases', async () => {
+      this.lastRegistrar?.stop();
+      if (!webhooks.options.removeOnClose || !this.lastRegistrar) return;
+      await this.lastRegistrar.remove();
+      // The API server calls for a moment longer.
+      await sleep(100);
+    });
+  }
+
+  async serve(declaration: Declaration, session: Session<AnsweredReview>): Promise<void> {
+    const { runtime, webhooks } = this;
+    const { subscriber, gate } = session;
+    const { type, path, timeoutSeconds } = declaration;
+    const versions = inspectPipeline(declaration);
+    const only = [new ServedPipeline(runtime, declaration, answered => subscriber.next(answered))] as const;
+    const [pipeline] = only;
+    const removeRoute = webhooks.route(
+      path,
+      this.dispatch.to(type, path, () => only),
+      timeoutSeconds * 1000,
+    );
+    this.served.set(path, pipeline);
+    this.rearrange();
+    subscriber.add(() => {
+      removeRoute();
+      void this.retire(pipeline);
+    });
+    const registrar = this.registering?.registrar;
+    try {
+      const found = findTarget(runtime, declaration, { versions, managed: webhooks.manage }, session);
+      const [target] = await Promise.all([found, webhooks.started(), this.dispatch.loaded]);
+      pipeline.target = target;
+      await (registrar ? registrar.enrol({ declaration, target }) : this.auditOnce());
+      gate.open();
+    } catch (error) {
+      if (runtime.shutdown.begun || subscriber.closed) return;
+      pipeline.standing = 'failed';
+      throw error;
+    }
+  }
+
+  /** Finds the faults of hand-written configurations, against every declared pipeline. */
+  async check(given?: readonly Manifest[]): Promise<RxkubeError[]> {
+    const { runtime } = this;
+    const entries = this.declared().map(async (declaration): Promise<Entry[]> => {
+      const { path, resource } = declaration;
+      try {
+        const target =
+          this.served.get(path)?.target ?? knownTarget(resource) ?? (await runtime.discovery.resolve(resource));
+        return [{ declaration, target }];
+      } catch (error) {
+        // It is being reported and awaited. Until then it counts as a pipeline for anything.
+        if (hasCode(error, 'unknown-resource')) return [{ declaration, target: knownTarget({ name: '*' })! }];
+        throw error;
+      }
+    });
+    return checkConfigurations(this.webhooks, (await Promise.all(entries)).flat(), given);
+  }
+
+  /** Pipelines that start together share one check, and no finding is told twice. */
+  private auditOnce(): Promise<void> {
+    const report = (finding: Error): void => {
+      if (!this.reported.has(finding.message)) this.runtime.report(finding);
+      this.reported.add(finding.message);
+    };
+    return (this.auditing ??= this.check()
+      .catch((cause: unknown) => {
+        const problem = `The webhook configurations were not checked: ${messageOf(cause)}`;
+        return [new RxkubeError('webhooks-not-checked', problem, 'The webhooks are served all the same.', { cause })];
+      })
+      .then(findings => {
+        this.auditing = undefined;
+        findings.forEach(report);
+      }));
+  }
+
+  private declared(): Declaration[] {
+    return this.runtime.part(Declarations).all.filter(({ path }) => this.served.has(path) || !this.withdrawn.has(path));
+  }
+
+  private listings(): Listing[] {
+    return this.declared().flatMap((declaration): Listing[] => {
+      const pipeline = this.served.get(declaration.path);
+      if (!pipeline) return performance.now() - this.startedAt < START_MS ? [{ declaration }] : [];
+      return [
+        { declaration: pipeline.declaration, target: pipeline.standing === 'running' ? pipeline.target : undefined },
+      ];
+    });
+  }
+
+  private async retire(pipeline: ServedPipeline): Promise<void> {
+    const { runtime } = this;
+    const { path } = pipeline.declaration;
+    if (pipeline.standing === 'running') {
+      pipeline.standing = 'stopping';
+      await sleep(LINGER_MS, runtime.closed);
+      if (runtime.shutdown.begun || this.served.get(path) !== pipeline) return;
+      this.served.delete(path);
+      this.withdrawn.add(path);
+      await this.registering?.registrar
+        .sync()
+        .catch((error: unknown) => runtime.shutdown.begun || runtime.report(error));
+    }
+    if (!runtime.shutdown.begun) this.rearrange();
+  }
+
+  /** Starts and stops what the pipelines share. */
+  private rearrange(): void {
+    const { webhooks, dispatch } = this;
+    const all = [...this.served.values()];
+    this.validators = all.filter(({ declaration }) => declaration.type === 'validating');
+    if (this.validators.length === 0) for (const remove of this.commonRoutes.splice(0)) remove();
+    else if (this.commonRoutes.length === 0) {
+      this.commonRoutes = COMMON_PATHS.map(path =>
+        webhooks.route(
+          path,
+          dispatch.to('validating', path, () => this.validators),
+        ),
+      );
+    }
+
+    if (all.every(({ standing }) => standing === 'failed')) {
+      this.registering?.registrar.stop();
+      this.registering?.removeProbe();
+      this.registering = undefined;
+    } else if (webhooks.manage && !this.registering) {
+      const removeProbe = webhooks.route(PROBE_PATH, dispatch.toProbe());
+      this.lastRegistrar = new Registrar(webhooks, () => this.listings());
+      this.registering = { registrar: this.lastRegistrar, removeProbe };
+    }
+  }
+}

@@ -1,0 +1,111 @@
+import type { Client, Target } from '../client/client.js';
+import { describeObject, isTerminating, keyOf, type Manifest } from '../resources/object.js';
+import { isResource, type Resource } from '../resources/resource.js';
+import { checkFunction, checkKeys, checkNumber } from '../support/arguments.js';
+import { messageOf, RxkubeError } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
+import { type AdmissionLink, type AdmissionRequest, admissionLinkOf } from './request.js';
+import { type Eventually, settle } from './settle.js';
+import { allow, type Decision, deny } from './verdict.js';
+
+/** Options of `guardDelete`. */
+export interface DeleteGuard<Request extends AdmissionRequest = AdmissionRequest> {
+  /** Whether the object may go now. */
+  allowed: (object: Request['object'], request: Request) => unknown;
+  /** Starts whatever leads to `allowed`, such as by setting a label. It may be called again, so it is idempotent. */
+  begin: (request: Request) => unknown;
+  /** What the deletion waits for, to be named in the denial. */
+  waitingFor?: (object: Request['object']) => Eventually<string | readonly string[] | undefined>;
+  /** The least time between two calls of `begin` for one object, on one replica. Default 5000. */
+  throttleMs?: number;
+}
+
+interface Beginning {
+  readonly until: number;
+  readonly done: Promise<unknown>;
+}
+
+// A pipeline is built anew for each request, so its guards' memory is kept beside it.
+const beginnings = new WeakMap<object, Map<string, Beginning>>();
+
+export function checkGuard(guard: DeleteGuard<never>): void {
+  checkKeys('guardDelete()', guard, ['allowed', 'begin', 'waitingFor', 'throttleMs']);
+  checkFunction('guardDelete(): allowed', guard.allowed);
+  checkFunction('guardDelete(): begin', guard.begin);
+  if (guard.waitingFor !== undefined) checkFunction('guardDelete(): waitingFor', guard.waitingFor);
+  checkNumber('guardDelete(): throttleMs', guard.throttleMs, { min: 0 });
+}
+
+export async function runGuard<R extends AdmissionRequest>(guard: DeleteGuard<R>, request: R): Promise<Decision> {
+  const link = admissionLinkOf(request, 'guardDelete()');
+  const { deadline } = link.context;
+  const { operation, object, dryRun } = request;
+  if (operation !== 'DELETE' || isTerminating(object)) return allow();
+  const key = `${link.guards++} ${keyOf(object.metadata)} ${object.metadata.uid}`;
+  const allowed = await settle(guard.allowed(object, request), deadline);
+  if (Array.isArray(allowed) ? allowed.length > 0 && allowed.every(Boolean) : allowed) return allow();
+
+  const what = `deletion of ${describeObject(object)}`;
+  if (!dryRun) {
+    const begin = (): unknown => settle(guard.begin({ ...request, client: pinnedTo(request, link) }), deadline);
+    await throttled(link, key, guard.throttleMs ?? 5000, begin).catch((cause: unknown) => {
+      throw new RxkubeError('begin-failed', `The ${what} could not begin: ${messageOf(cause)}`, 'Try again.', {
+        cause,
+      });
+    });
+  }
+  const awaited = [await settle(guard.waitingFor?.(object), deadline)].flat(2).filter(Boolean).join(', ');
+  const state = dryRun ? 'would be under way, but this is a dry run' : 'is under way';
+  return deny(`${what} ${state}${awaited && `; waiting for: ${awaited}`}`);
+}
+
+/** Requests within the interval share the first one's outcome. A failure is forgotten, since nothing has begun. */
+function throttled({ pipeline }: AdmissionLink, key: string, ms: number, begin: () => unknown): Promise<unknown> {
+  const recent = beginnings.get(pipeline) ?? new Map<string, Beginning>();
+  beginnings.set(pipeline, recent);
+  const now = performance.now();
+  for (const [oldest, { until }] of recent) {
+    if (until > now) break;
+    recent.delete(oldest);
+  }
+  const last = recent.get(key);
+  if (last && last.until > now) return last.done;
+  const done = Promise.resolve().then(begin);
+  recent.delete(key);
+  recent.set(key, { until: now + ms, done });
+  done.catch(() => recent.get(key)?.done === done && recent.delete(key));
+  return done;
+}
+
+/** A client for which the name of the object stands for its uid, so that no write reaches a successor. */
+function pinnedTo({ client, object }: AdmissionRequest, { wire }: AdmissionLink): Client {
+  const { name, namespace, uid } = object.metadata;
+  const isOurKind = (subject: Resource | Manifest): boolean =>
+    isResource(subject)
+      ? [wire.resource.resource, object.kind.toLowerCase()].some(word =>
+          subject.name.toLowerCase().split(/[./]/).includes(word),
+        )
+      : subject.kind === object.kind;
+  const isOurName = (target: unknown): boolean => {
+    const named = isRecord(target) ? (target.metadata ?? target) : { name: target };
+    return isRecord(named) && named.name === name && (named.namespace ?? namespace) === namespace;
+  };
+  const pin =
+    (method: 'patch' | 'patchStatus' | 'delete' | 'apply') =>
+    (...given: unknown[]): Promise<never> => {
+      const at = isResource(given[0]) ? 1 : 0;
+      const target = given[at] as Manifest & Target;
+      if (isOurName(target) && isOurKind(given[0] as Resource)) {
+        given[at] =
+          method === 'apply' ? { ...(target as Manifest), metadata: { ...target.metadata, namespace, uid } } : object;
+      }
+      return (client[method] as (...given: unknown[]) => Promise<never>)(...given);
+    };
+  return {
+    ...client,
+    patch: pin('patch'),
+    patchStatus: pin('patchStatus'),
+    delete: pin('delete'),
+    apply: pin('apply'),
+  };
+}

@@ -1,0 +1,76 @@
+import { deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../support/json.js';
+
+/** One step of a JSON Patch (RFC 6902). */
+export type PatchOperation =
+  | { readonly op: 'add' | 'replace'; readonly path: string; readonly value: unknown }
+  | { readonly op: 'remove'; readonly path: string };
+
+/** Several times faster than `structuredClone`. What writes its own JSON, such as a Date, is shared. */
+export function cloneJson<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || hasToJson(value)) return value;
+  if (Array.isArray(value)) return value.map(cloneJson) as T;
+  const copy = { ...value } as JsonRecord;
+  for (const key in copy) {
+    const member = copy[key];
+    if (typeof member === 'object') setOwn(copy, key, cloneJson(member));
+  }
+  return copy as T;
+}
+
+/** The patch that turns the JSON value `before` into what `after` is as JSON. It names nothing that is unchanged. */
+export function diff(before: unknown, after: unknown): PatchOperation[] {
+  const patch: PatchOperation[] = [];
+  // Paths are spelt out only for what has changed.
+  const steps: (string | number)[] = [];
+  const pathTo = (last: string | number): string => [...steps, last].map(escapeStep).join('');
+
+  function compare(step: string | number, old: unknown, given: unknown): void {
+    if (old === given) return;
+    const value = hasToJson(given) ? given.toJSON() : given;
+    if (Array.isArray(old) ? !Array.isArray(value) : !isRecord(old) || !isRecord(value)) {
+      if (old !== value) patch.push({ op: 'replace', path: pathTo(step), value });
+      return;
+    }
+    steps.push(step);
+    if (Array.isArray(old)) compareLists(old, value as unknown[]);
+    else compareRecords(old as JsonRecord, value as JsonRecord);
+    steps.pop();
+  }
+
+  function compareRecords(old: JsonRecord, record: JsonRecord): void {
+    for (const key in old) {
+      const value = getOwn(record, key);
+      if (value === undefined) patch.push({ op: 'remove', path: pathTo(key) });
+      else compare(key, old[key], value);
+    }
+    for (const key in record) {
+      if (Object.hasOwn(old, key) || record[key] === undefined) continue;
+      patch.push({ op: 'add', path: pathTo(key), value: record[key] });
+    }
+  }
+
+  /** An equal tail is set aside, so that an insertion or a removal does not rewrite the items after it. */
+  function compareLists(old: unknown[], list: unknown[]): void {
+    let [oldEnd, end] = [old.length, list.length];
+    while (oldEnd !== end && oldEnd > 0 && end > 0 && deepEqual(old[oldEnd - 1], list[end - 1])) {
+      oldEnd--;
+      end--;
+    }
+    for (let i = 0; i < end; i++) {
+      if (i < oldEnd) compare(i, old[i], list[i] ?? null);
+      else patch.push({ op: 'add', path: pathTo(i), value: list[i] ?? null });
+    }
+    for (let i = oldEnd - 1; i >= end; i--) patch.push({ op: 'remove', path: pathTo(i) });
+  }
+
+  compareRecords(before as JsonRecord, after as JsonRecord);
+  return patch;
+}
+
+function escapeStep(step: string | number): string {
+  return `/${String(step).replaceAll('~', '~0').replaceAll('/', '~1')}`;
+}
+
+function hasToJson(value: unknown): value is { toJSON(): unknown } {
+  return typeof (value as { toJSON?: unknown } | null | undefined)?.toJSON === 'function';
+}

@@ -1,0 +1,88 @@
+import type { Api } from '../client/api.js';
+import { type ApiCall, APPLY_PATCH } from '../client/call.js';
+import { requestIfPresent } from '../client/rewrite.js';
+import { apiVersionOf, type KubeObject, type ObjectName } from '../resources/object.js';
+import type { ResourceType } from '../resources/resource.js';
+import { backoffMs, sleep, waitAtMost } from '../support/time.js';
+
+const WATCH_SECONDS = 300;
+
+/**
+ * One object that all replicas keep in order. Each call names it, creation included, so RBAC can confine the
+ * operator to it with `resourceNames`.
+ */
+export class SharedObject<T extends KubeObject> {
+  private readonly call: Omit<ApiCall, 'verb'> & { type: ResourceType };
+  private changed!: Promise<void>;
+  private announce!: () => void;
+  private watching = false;
+
+  constructor(
+    private readonly api: Api,
+    type: ResourceType,
+    name: ObjectName,
+    private readonly signal: AbortSignal,
+  ) {
+    this.call = { type, ...name, signal };
+    this.rearm();
+  }
+
+  read(): Promise<T | undefined> {
+    return requestIfPresent<T>(this.api, { ...this.call, verb: 'get' });
+  }
+
+  /** Rejects with a 409 unless the object is still as `seen`, or still absent. */
+  write(seen: T | undefined, body: { metadata: object; [field: string]: unknown }): Promise<T> {
+    const { type, name } = this.call;
+    // An apply creates whatever resourceVersion it names, but updates only the object that has it, and none has "1".
+    const metadata = { ...body.metadata, name, resourceVersion: seen?.metadata.resourceVersion ?? '1' };
+    if (seen) return this.api.request({ ...this.call, verb: 'patch', body: { ...body, metadata } });
+    return this.api.request({
+      ...this.call,
+      verb: 'patch',
+      contentType: APPLY_PATCH,
+      query: { force: true },
+      body: { apiVersion: apiVersionOf(type.group, type.version), kind: type.kind, ...body, metadata },
+    });
+  }
+
+  async delete(signal: AbortSignal): Promise<void> {
+    await requestIfPresent(this.api, { ...this.call, verb: 'delete', signal });
+  }
+
+  /** Resolves when the object may have changed since the last call, and after `ms` at the latest. */
+  async pause(ms: number): Promise<void> {
+    if (!this.watching) void this.watch();
+    await waitAtMost(this.changed, ms, this.signal);
+    this.rearm();
+  }
+
+  /** Ends the present or the next pause. */
+  recheck(): void {
+    this.announce();
+  }
+
+  private rearm(): void {
+    this.changed = new Promise(resolve => (this.announce = resolve));
+  }
+
+  /** Events are only a hint to read again. Where watching fails or is forbidden, the retries serve as polling. */
+  private async watch(): Promise<void> {
+    this.watching = true;
+    const { name, ...call } = this.call;
+    const fieldSelector = `metadata.name=${name}`;
+    const query = { watch: true, resourceVersion: '0', fieldSelector, timeoutSeconds: WATCH_SECONDS };
+    for (let failures = 1; !this.signal.aborted; failures++) {
+      const start = performance.now();
+      try {
+        const events = await this.api.stream({ ...call, verb: 'watch', query });
+        this.announce();
+        for await (const _ of events) this.announce();
+      } catch {
+        this.announce();
+      }
+      if (performance.now() - start > 10_000) failures = 1;
+      await sleep(backoffMs(failures), this.signal);
+    }
+  }
+}

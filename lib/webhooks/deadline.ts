@@ -1,0 +1,57 @@
+import { childController } from '../support/abort.js';
+import { RxkubeError } from '../support/errors.js';
+
+const LONGEST_MS = 30_000;
+const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000 };
+
+/** The time that one request has. It costs one timer, and an AbortController only if someone asks for the signal. */
+export class Deadline {
+  private expired = false;
+  private controller?: AbortController;
+  private readonly listeners: (() => void)[] = [];
+  private readonly timer: NodeJS.Timeout;
+
+  constructor(readonly ms: number) {
+    this.timer = setTimeout(expire, ms, this);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      const controller = (this.controller = childController());
+      const problem = `The review was not answered within ${this.ms} ms`;
+      this.onExpiry(() => controller.abort(new RxkubeError('timeout', problem, 'Answer sooner.')));
+    }
+    return this.controller.signal;
+  }
+
+  onExpiry(listener: () => void): void {
+    if (this.expired) listener();
+    else this.listeners.push(listener);
+  }
+
+  /** Ends the time early. */
+  expire(): void {
+    this.finish();
+    this.expired = true;
+    for (const listener of this.listeners.splice(0)) listener();
+  }
+
+  /** The request has its answer. */
+  finish(): void {
+    clearTimeout(this.timer);
+  }
+}
+
+function expire(deadline: Deadline): void {
+  deadline.expire();
+}
+
+/**
+ * A little less than the API server's `timeout`, so that our denial arrives before it gives up: with
+ * `failurePolicy: Ignore` it would admit the object.
+ */
+export function timeAllowed(query: string, fallbackMs: number): number {
+  const [, amount, unit] = /(?:^|&)timeout=(\d+(?:\.\d+)?)(ms|s|m)/.exec(query) ?? [];
+  const ms = Math.min(Number(amount) * UNITS_MS[unit ?? 's']! || fallbackMs, LONGEST_MS);
+  return ms - Math.min(ms / 4, 500);
+}

@@ -1,0 +1,56 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { readNodeBody, readWebBody } from './body.js';
+import type { Reply, Routes } from './routes.js';
+
+/** A request listener of `node:https`, and middleware for Express and its kin. */
+export type NodeHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
+
+/** A handler of web requests. */
+export type FetchHandler = (request: Request) => Promise<Response>;
+
+/** It makes no web Request or Response, which would cost more than the review. */
+export function nodeHandlerFor(routes: Routes, isClosing: () => boolean): NodeHandler {
+  return (request, response, next) => {
+    const { method, url: target = '/', originalUrl = target } = request as IncomingMessage & { originalUrl?: string };
+    if (next && !routes.claims(method, target, originalUrl !== target)) return next();
+    routes
+      .answer({
+        method,
+        target,
+        contentType: request.headers['content-type'],
+        read: (limit, deadline) => readNodeBody(request, limit, deadline),
+      })
+      .then(reply => {
+        const headers = headersOf(reply);
+        headers['content-length'] = String(Buffer.byteLength(reply.body));
+        // The client then closes the connection itself, so it cannot be sending on it just as we do.
+        if ((reply.status === 408 || isClosing()) && request.httpVersionMajor === 1) headers.connection = 'close';
+        response.writeHead(reply.status, headers).end(reply.body);
+      })
+      // The host has answered meanwhile, as a timeout middleware does.
+      .catch(() => response.end());
+  };
+}
+
+export function fetchHandlerFor(routes: Routes): FetchHandler {
+  let loading: Promise<(request: Request) => Response | Promise<Response>> | undefined;
+  const load = async (): NonNullable<typeof loading> => {
+    const { H3 } = await import('h3');
+    return new H3().all('/**', async ({ req, url }) => {
+      const reply = await routes.answer({
+        method: req.method,
+        target: url.pathname + url.search,
+        contentType: req.headers.get('content-type'),
+        read: (limit, deadline) => readWebBody(req, limit, deadline),
+      });
+      return new Response(reply.body, { status: reply.status, headers: headersOf(reply) });
+    }).fetch;
+  };
+  return async request => (await (loading ??= load()))(request);
+}
+
+function headersOf({ status }: Reply): Record<string, string> {
+  const headers: Record<string, string> = { 'content-type': 'application/json' };
+  if (status === 405) headers.allow = 'POST';
+  return headers;
+}

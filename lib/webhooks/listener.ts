@@ -1,0 +1,81 @@
+import { once } from 'node:events';
+import { createServer } from 'node:https';
+import { type AddressInfo, Server, type Socket } from 'node:net';
+import type { Certificates } from '../certificates/certificates.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { messageOf, RxkubeError } from '../support/errors.js';
+import { sleep } from '../support/time.js';
+import { nodeHandlerFor } from './handlers.js';
+import type { Placement } from './placement.js';
+import type { Routes } from './routes.js';
+
+export interface Listener {
+  readonly port: number;
+  close(): Promise<void>;
+}
+
+const TIMEOUTS = {
+  handshakeTimeout: 5000,
+  headersTimeout: 5000,
+  requestTimeout: 35_000,
+  connectionsCheckingInterval: 2000,
+  // Longer than the API server's 90 s. It does not repeat a POST on a connection that we close under it.
+  keepAliveTimeout: 120_000,
+};
+/** A connection that has been idle for this long is unlikely to be in use at the moment that we close it. */
+const QUIET_MS = 250;
+
+export async function listen(
+  runtime: Runtime,
+  routes: Routes,
+  certificates: Certificates,
+  { listenOn, port }: Placement,
+): Promise<Listener> {
+  let closing = false;
+  let lastAccepted = -Infinity;
+  const server = createServer(
+    TIMEOUTS,
+    nodeHandlerFor(routes, () => closing || runtime.shutdown.begun),
+  );
+  const following = certificates.served$.subscribe(({ cert, key }) => server.setSecureContext({ cert, key }));
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) => {
+    lastAccepted = performance.now();
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
+  });
+  try {
+    await once(server.listen({ host: listenOn, port }), 'listening');
+  } catch (error) {
+    following.unsubscribe();
+    throw cannotListen(error, listenOn, port);
+  }
+  server.on('error', runtime.report);
+
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      closing = true;
+      // An HTTP server's own close() would also cut idle connections, on which a request may be on its way.
+      Server.prototype.close.call(server);
+      const giveUpAt = performance.now() + runtime.drainMs;
+      const isQuiet = (): boolean => performance.now() - Math.max(routes.lastActive, lastAccepted) > QUIET_MS;
+      while (sockets.size > 0 && (routes.busy || !isQuiet()) && performance.now() < giveUpAt) await sleep(10);
+      if (sockets.size > 0) await routes.drain(0);
+      following.unsubscribe();
+      server.close();
+      await Promise.all([...sockets].map(socket => new Promise(resolve => socket.destroy().once('close', resolve))));
+    },
+  };
+}
+
+function cannotListen(cause: unknown, host: string | undefined, port: number): RxkubeError {
+  const { code } = cause as { code?: string };
+  const problem = `Cannot listen for webhooks on ${host ?? 'all interfaces'}, port ${port}`;
+  if (code === 'EADDRINUSE') {
+    const remedy = 'Stop the other process, or set webhooks.port.';
+    return new RxkubeError('port-in-use', `${problem}: the port is in use (EADDRINUSE)`, remedy, { cause });
+  }
+  const remedy =
+    code === 'EACCES' ? 'Set webhooks.port above 1023.' : 'Set webhooks.host to an address of this machine.';
+  return new RxkubeError('cannot-listen', `${problem}: ${messageOf(cause)}`, remedy, { cause });
+}

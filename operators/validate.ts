@@ -1,0 +1,25 @@
+import { mergeMap, type OperatorFunction } from 'rxjs';
+import { type Check, runChecks } from '../lib/admission/checks.js';
+import type { AdmissionRequest } from '../lib/admission/request.js';
+import type { Verdict } from '../lib/admission/verdict.js';
+import { checkFunction } from '../lib/support/arguments.js';
+
+/**
+ * Runs checks on an admission request. A check returns `deny(...)`, `warn(...)`, a list of them or anything falsy:
+ * directly, or in a Promise, an Observable or a TaskEither.
+ *
+ * Guarantees:
+ * - Every check runs, and every denial is reported in one message, in the order of the checks.
+ * - A check that throws, or returns anything else, denies.
+ *
+ * @example
+ * ```ts
+ * request$.pipe(
+ *   validate(({ object }) => object.spec.port < 1024 && deny('must be 1024 or above', { field: 'spec.port' })),
+ * );
+ * ```
+ */
+export function validate<R extends AdmissionRequest>(...checks: Check<R>[]): OperatorFunction<R, Verdict> {
+  for (const check of checks) checkFunction('A check of validate()', check);
+  return mergeMap(request => runChecks(checks, request));
+}
