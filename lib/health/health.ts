@@ -1,0 +1,89 @@
+import type { AddressInfo } from 'node:net';
+import type { Runtime } from '../runtime/runtime.js';
+import { invalidArgument } from '../support/errors.js';
+import { sleep } from '../support/time.js';
+import type { Metrics } from '../telemetry/metrics.js';
+import type { Webhooks } from '../webhooks/webhooks.js';
+import { Instruments, type Registry } from './instruments.js';
+import { type HealthOptions, healthSettings } from './options.js';
+import { prometheusMetrics } from './prometheus-metrics.js';
+import { closeServer, type Page, type Pages, servePages } from './server.js';
+
+const SHUTDOWN_DELAY_MS = 1000;
+const OK: Page = { status: 200, body: 'ok\n' };
+
+/** An operator's probes and metrics. Without the `health` option it does nothing, and loads nothing. */
+export class Health {
+  readonly metrics?: Metrics;
+  private readonly settings?: HealthOptions;
+  private readonly instruments?: Instruments;
+  private probed = false;
+
+  constructor(name: string, options?: boolean | HealthOptions) {
+    this.settings = healthSettings(options);
+    if (!this.settings) return;
+    this.instruments = new Instruments(name, this.settings.registry);
+    this.metrics = prometheusMetrics(this.instruments);
+  }
+
+  attach(runtime: Runtime, webhooks: Webhooks): void {
+    const { settings, instruments } = this;
+    if (!settings || !instruments) return;
+    runtime.closed.addEventListener('abort', () => instruments.close());
+    this.delayShutdown(runtime, webhooks, settings.shutdownDelayMs);
+    const { port, host } = settings;
+    if (port === undefined) return;
+    if (port !== 0 && port === webhooks.options.port) {
+      throw invalidArgument(
+        `health.port and webhooks.port are both ${port}, but the one speaks HTTP and the other HTTPS`,
+        'Give each a port of its own.',
+      );
+    }
+    runtime.onStart(() => listen(runtime, this.pages(runtime, webhooks, instruments.registry), port, host));
+  }
+
+  private pages(runtime: Runtime, webhooks: Webhooks, registry: Registry): Pages {
+    // Never the caches or the API server: a list may need this very process to convert, through the Service.
+    const readiness = (): Page => {
+      this.probed = true;
+      if (runtime.shutdown.begun) return { status: 503, body: 'The operator is stopping.\n' };
+      return webhooks.serving ? OK : { status: 503, body: 'The webhooks are not served yet.\n' };
+    };
+    return new Map<string, () => Page | Promise<Page>>([
+      ['/healthz', () => OK],
+      ['/readyz', readiness],
+      ['/metrics', async () => ({ status: 200, body: await registry.metrics(), contentType: registry.contentType })],
+    ]);
+  }
+
+  /** The delay runs beside the drain and the release of the Leases, so it holds up only the closing of HTTP. */
+  private delayShutdown(runtime: Runtime, webhooks: Webhooks, delayMs: number | undefined): void {
+    let over: Promise<void> | undefined;
+    runtime.shutdown.on('unready', () => {
+      over = sleep(delayMs ?? (this.probed && webhooks.routes.paths.length > 0 ? SHUTDOWN_DELAY_MS : 0));
+    });
+    runtime.shutdown.on('leases', () => over);
+  }
+}
+
+function listen(runtime: Runtime, pages: Pages, port: number, host: string | undefined): void {
+  if (runtime.shutdown.begun) return;
+  const gate = runtime.readiness.gate('the health endpoints');
+  const listening = servePages(pages, port, host).then(
+    server => {
+      server.on('error', runtime.report);
+      runtime.log.info({ port: (server.address() as AddressInfo).port }, 'Serving /healthz, /readyz and /metrics');
+      gate.open();
+      return server;
+    },
+    (error: Error) => {
+      // A host that never calls ready() would not hear of it otherwise.
+      runtime.report(error);
+      gate.fail(error);
+    },
+  );
+  runtime.shutdown.on('http', async () => {
+    const server = await listening;
+    if (server) await closeServer(server);
+  });
+}

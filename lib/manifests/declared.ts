@@ -1,0 +1,45 @@
+import { declaredUses, type Use } from '../actions/uses.js';
+import { Declarations, type Entry, knownTarget } from '../admission/declaration.js';
+import { CrdDeclarations } from '../crds/declarations.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { Crd } from '../schema/crd.js';
+import { isCustomResource } from '../schema/custom-resource.js';
+import { type OfflineType, OfflineTypes } from './offline-type.js';
+
+/** All that an operator's code has declared so far, with every resource resolved. */
+export interface Declared {
+  readonly types: OfflineTypes;
+  readonly uses: readonly (Use & { readonly type: OfflineType })[];
+  readonly installs: readonly Crd[];
+  readonly migrations: readonly OfflineType[];
+  readonly conversions: readonly { readonly type: OfflineType; readonly isDefined: boolean }[];
+  readonly admissions: readonly Entry[];
+  readonly hasWebhooks: boolean;
+}
+
+/** Throws `needs-discovery` for a resource whose name is not complete. */
+export function declaredIn(runtime: Runtime): Declared {
+  const uses = declaredUses(runtime);
+  const { installs, migrations, conversions } = runtime.part(CrdDeclarations);
+  const admissions = runtime.part(Declarations).all;
+  const types = new OfflineTypes([
+    ...installs.values(),
+    ...migrations,
+    ...[...uses, ...conversions, ...admissions].map(({ resource }) => resource),
+  ]);
+  return {
+    types,
+    uses: uses.map(use => ({ ...use, type: types.of(use.resource) })),
+    installs: [...installs.values()].map(({ crd }) => crd),
+    migrations: [...migrations].map(resource => types.of(resource)),
+    conversions: conversions.map(({ resource }) => ({
+      type: types.of(resource),
+      isDefined: isCustomResource(resource),
+    })),
+    admissions: admissions.map(declaration => ({
+      declaration,
+      target: knownTarget(declaration.resource) ?? types.of(declaration.resource),
+    })),
+    hasWebhooks: conversions.length + admissions.length > 0,
+  };
+}

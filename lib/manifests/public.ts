@@ -1,0 +1,1 @@
+export type { ManifestOptions, RbacRule } from './options.js';

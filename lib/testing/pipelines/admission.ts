@@ -1,0 +1,162 @@
+import { randomUUID } from 'node:crypto';
+import { declare, inspectPipeline, type Pipeline, type WebhookType } from '../../admission/declaration.js';
+import type { PatchOperation } from '../../admission/json-patch.js';
+import { type AdmissionRequest, createRequest, type ReviewContext } from '../../admission/request.js';
+import { review } from '../../admission/review.js';
+import type { Decision, Denial, Mutation, Verdict } from '../../admission/verdict.js';
+import { type Operation, OPERATIONS, type UserInfo, type WireRequest } from '../../admission/wire.js';
+import type { KubeObject } from '../../resources/object.js';
+import type { Resource } from '../../resources/resource.js';
+import { checkKeys, checkNumber, MAX_DELAY_MS } from '../../support/arguments.js';
+import { invalidArgument, quote } from '../../support/errors.js';
+import { Deadline } from '../../webhooks/deadline.js';
+import { clientWith, type StandIns, TEST_OPERATOR } from './no-cluster.js';
+import { buildObject, type Sketch, typeOf } from './object.js';
+
+/** An admission request, of which only the object is required. */
+export interface RequestSketch<T> {
+  /** On DELETE, the object being deleted. */
+  object: Sketch<T>;
+  /** Default: UPDATE if there is a `previous`, else CREATE. */
+  operation?: Operation;
+  previous?: Sketch<T>;
+  user?: Partial<UserInfo>;
+  dryRun?: boolean;
+  subresource?: string;
+  /** The API version that the author wrote, for `version()`. Default: the resource's. */
+  author?: string;
+  client?: StandIns;
+}
+
+/** What the API server would be told. */
+export interface AdmissionResult<T> {
+  allowed: boolean;
+  /** Every denial in one line, as kubectl shows it. */
+  message?: string;
+  denials: readonly Denial[];
+  warnings: readonly string[];
+  patch: readonly PatchOperation[];
+  /** The object after any mutation. */
+  object: T;
+  /** Why the pipeline gave no proper answer, which is a denial too. */
+  error?: Error;
+}
+
+/** Options of `runValidation` and `runMutation`. */
+export interface AdmissionRunOptions {
+  /** Default 1000, so that a pipeline which never answers fails the test soon. */
+  timeoutMs?: number;
+}
+
+/**
+ * A request as a webhook's pipeline gets it, to pass to a check or through operators.
+ *
+ * @example
+ * ```ts
+ * const denial = noHostNetwork(buildRequest(Pod, { object: { spec: { hostNetwork: true } } }));
+ * ```
+ */
+export function buildRequest<T extends KubeObject>(
+  resource: Resource<T>,
+  sketch: NoInfer<RequestSketch<T>>,
+): AdmissionRequest<T> {
+  const wire = wireOf(resource, sketch);
+  // Its time never runs out, and leaves no timer behind.
+  const deadline = new Deadline(MAX_DELAY_MS);
+  deadline.finish();
+  return createRequest(wire, contextOf(sketch, deadline)) as AdmissionRequest<T>;
+}
+
+/**
+ * Puts one request through a validating pipeline by the server's rules: the codec is checked first, a request that a
+ * selector passes over is allowed, and no answer is a denial.
+ *
+ * @example
+ * ```ts
+ * const { allowed, message } = await runValidation(Site, ports, { object: { spec: { host: 'a', port: 80 } } });
+ * ```
+ */
+export function runValidation<T extends KubeObject>(
+  resource: Resource<T>,
+  pipeline: Pipeline<NoInfer<T>, Verdict>,
+  request: NoInfer<RequestSketch<T>>,
+  options?: AdmissionRunOptions,
+): Promise<AdmissionResult<T>> {
+  return run('validating', resource, pipeline, request, options);
+}
+
+/** Like `runValidation`, for a mutating pipeline. The result has the patch and the object that it leads to. */
+export function runMutation<T extends KubeObject>(
+  resource: Resource<T>,
+  pipeline: Pipeline<NoInfer<T>, Mutation | Decision>,
+  request: NoInfer<RequestSketch<T>>,
+  options?: AdmissionRunOptions,
+): Promise<AdmissionResult<T>> {
+  return run('mutating', resource, pipeline, request, options);
+}
+
+async function run<T extends KubeObject>(
+  type: WebhookType,
+  resource: Resource<T>,
+  pipeline: Pipeline<T, unknown>,
+  sketch: RequestSketch<T>,
+  options: AdmissionRunOptions = {},
+): Promise<AdmissionResult<T>> {
+  checkKeys('The options of a test run', options, ['timeoutMs']);
+  checkNumber('timeoutMs', options.timeoutMs, { min: 1, max: MAX_DELAY_MS });
+  const declaration = declare(type, 'test', resource, { operations: ['*'] }, pipeline);
+  inspectPipeline(declaration);
+  const wire = wireOf(resource, sketch);
+  const deadline = new Deadline(options.timeoutMs ?? 1000);
+  try {
+    const answer = await review(declaration, wire, contextOf(sketch, deadline));
+    const { allowed, message, denials, warnings, error, patch = [], mutated = wire.object ?? wire.oldObject } = answer;
+    return {
+      allowed,
+      ...(message && { message }),
+      denials,
+      warnings,
+      patch,
+      object: mutated as T,
+      ...(error && { error }),
+    };
+  } finally {
+    deadline.finish();
+  }
+}
+
+function wireOf<T extends KubeObject>(resource: Resource<T>, sketch: RequestSketch<T>): WireRequest {
+  const keys = ['object', 'operation', 'previous', 'user', 'dryRun', 'subresource', 'author', 'client'];
+  checkKeys('A test request', sketch, keys);
+  const { group, version, plural, kind } = typeOf(resource, sketch.object);
+  const { previous, operation = previous ? 'UPDATE' : 'CREATE', user, dryRun, subresource, author = version } = sketch;
+  if (!OPERATIONS.includes(operation)) {
+    throw invalidArgument(`${quote(operation)} is no operation`, `Use one of: ${OPERATIONS.join(', ')}.`);
+  }
+  if ((operation === 'UPDATE') !== (previous !== undefined)) {
+    throw invalidArgument(
+      `A test ${operation} ${previous ? 'has a' : 'has no'} previous object`,
+      'Give one for UPDATE only.',
+    );
+  }
+  const object = buildObject(resource, sketch.object);
+  return {
+    uid: randomUUID(),
+    operation,
+    resource: { group, version, resource: plural },
+    subResource: subresource,
+    kind: { version, kind },
+    requestKind: { version: author },
+    name: object.metadata.name,
+    namespace: object.metadata.namespace,
+    userInfo: { username: 'test', ...user },
+    dryRun,
+    ...(operation === 'DELETE'
+      ? { oldObject: object }
+      : { object, oldObject: previous && buildObject(resource, previous) }),
+  };
+}
+
+function contextOf({ client }: Pick<RequestSketch<unknown>, 'client'>, deadline: Deadline): ReviewContext {
+  return { operator: TEST_OPERATOR, deadline, client: () => clientWith(client) };
+}

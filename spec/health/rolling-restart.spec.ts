@@ -1,0 +1,91 @@
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { pipeline } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { waitFor } from 'rxkube/testing';
+import * as assert from 'uvu/assert';
+import { sharedCluster } from '../support/cluster.js';
+import { freePort } from '../support/free-port.js';
+import { startProgram } from '../support/process.js';
+import { defer, suite } from '../support/suite.js';
+
+const test = suite('a rolling restart', { timeoutMs: 120_000 });
+const HOST = '127.0.0.1';
+
+/** Repeats `step` until the result is called, or the test ends. */
+function repeat(step: () => Promise<unknown>): () => Promise<void> {
+  let running = true;
+  const loop = (async () => {
+    while (running) await step();
+  })();
+  const stop = () => ((running = false), loop);
+  defer(stop);
+  return stop;
+}
+
+/** Like a Service: it gives each new connection to a backend that was ready when last asked, and never retries. */
+async function startBalancer() {
+  const ready = new Set<number>();
+  const sockets = new Set<Socket>();
+  let turn = 0;
+  const server = createServer(client => {
+    const port = [...ready][turn++ % ready.size];
+    if (port === undefined) return client.destroy();
+    sockets.add(client);
+    pipeline(client, connect(port, HOST), client, () => sockets.delete(client));
+  });
+  await once(server.listen(0, HOST), 'listening');
+  defer(() => (server.close(), sockets.forEach(socket => socket.destroy())));
+  return {
+    ready,
+    url: `https://${HOST}:${(server.address() as AddressInfo).port}`,
+    probe: (port: number, healthPort: number) =>
+      repeat(async () => {
+        const response = await fetch(`http://${HOST}:${healthPort}/readyz`).catch(() => undefined);
+        await response?.text().catch(() => undefined);
+        ready[response?.ok ? 'add' : 'delete'](port);
+        await sleep(100);
+      }),
+  };
+}
+
+test('two replicas behind a balancer are replaced under steady traffic: no request fails, nothing invalid gets in', async () => {
+  const cluster = await sharedCluster();
+  const [namespace, balancer] = await Promise.all([cluster.namespace(), startBalancer()]);
+
+  async function startReplica() {
+    const [port, healthPort] = [await freePort(), await freePort()];
+    const program = startProgram(new URL('fixtures/webhook-replica.ts', import.meta.url), {
+      args: [JSON.stringify({ namespace, url: balancer.url, port, healthPort })],
+      env: { KUBECONFIG: cluster.kubeconfigPath },
+    });
+    balancer.probe(port, healthPort);
+    await waitFor(() => balancer.ready.has(port), undefined, { timeoutMs: 40_000 });
+    return program;
+  }
+
+  async function submit(valid: boolean) {
+    const object = { metadata: { generateName: 'object-' }, data: { valid: String(valid) } };
+    const { status, body } = await cluster.api('POST', `/api/v1/namespaces/${namespace}/configmaps`, object);
+    const answer = status === 201 ? 'admitted' : /is not valid/.test(body.message) ? 'denied' : body.message;
+    return `${valid ? 'valid' : 'invalid'}: ${answer}`;
+  }
+
+  const old = await Promise.all([startReplica(), startReplica()]);
+  await waitFor(async () => (await submit(false)) === 'invalid: denied');
+  const answers = new Set<string>();
+  const traffic = [true, false, true, false].map(valid =>
+    repeat(async () => (answers.add(await submit(valid)), sleep(10))),
+  );
+
+  const fresh = [];
+  for (const replica of old) {
+    fresh.push(await startReplica());
+    assert.equal(await replica.kill('SIGTERM'), { code: 0, signal: null });
+  }
+  await Promise.any(fresh.map(replica => replica.waitForLine('reviewed')));
+  await Promise.all(traffic.map(stop => stop()));
+  assert.equal([...answers].sort(), ['invalid: denied', 'valid: admitted']);
+});
+
+test.run();
