@@ -1,5 +1,5 @@
 import { rewrite } from '../client/rewrite.js';
-import { CRD_TYPE, type LiveCrd, UPTAKE_MS } from '../crds/live-crd.js';
+import { CRD_TYPE, type LiveCrd, replacing, UPTAKE_MS } from '../crds/live-crd.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { CrdConversion } from '../schema/crd.js';
 import { deepEqual } from '../support/json.js';
@@ -28,9 +28,7 @@ export async function writeSettings(
   signal: AbortSignal,
 ): Promise<void> {
   const wanted = conversionSettings(config);
-  const { url = null, service, caBundle = null } = config;
-  const clientConfig = { url, service: service ? { path: null, port: null, ...service } : null, caBundle };
-  const patch = { spec: { conversion: { ...wanted, webhook: { ...wanted.webhook, clientConfig } } } };
+  const patch = { spec: { conversion: replacing(wanted) } };
   const written = await rewrite(runtime.api, {
     type: CRD_TYPE,
     object: crd,

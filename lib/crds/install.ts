@@ -11,7 +11,7 @@ import { deepEqual } from '../support/json.js';
 import { sleep } from '../support/time.js';
 import { CrdDeclarations, track } from './declarations.js';
 import { planInstall } from './install-plan.js';
-import { CRD_TYPE, isDiscovered, type LiveCrd, persist, readCrd, UPTAKE_MS } from './live-crd.js';
+import { CRD_TYPE, isDiscovered, type LiveCrd, persist, readCrd, replacing, UPTAKE_MS } from './live-crd.js';
 
 /** A CRD that is established. */
 export interface Installed {
@@ -65,7 +65,8 @@ async function installOne(runtime: Runtime, session: Session<Installed>, crd: Cr
 /** The versions and the conversion settings go in one write, so no object is ever served unconverted. */
 async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promise<Installed['result']> {
   const { name } = wanted.metadata;
-  const conversion = await runtime.part(CrdDeclarations).conversionOf(wanted)?.settingsFor(wanted, signal);
+  const declared = runtime.part(CrdDeclarations).conversionOf(wanted);
+  const conversion = await declared?.settingsFor(wanted, signal);
   for (let conflicts = 0; ; conflicts++) {
     const live = await readCrd(runtime, name, signal);
     if (live && isTerminating(live)) {
@@ -76,11 +77,17 @@ async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promis
       );
     }
     const { crd, retained } = planInstall(wanted, live, conversion);
+    const spec = { ...crd.spec, conversion: conversion ? replacing(conversion) : crd.spec.conversion };
     // An apply ignores the resourceVersion when it creates, so a made-up one means "only if there is none yet".
-    const body = { ...crd, metadata: { ...crd.metadata, resourceVersion: live?.metadata.resourceVersion ?? '1' } };
+    const body = {
+      ...crd,
+      spec,
+      metadata: { ...crd.metadata, resourceVersion: live?.metadata.resourceVersion ?? '1' },
+    };
     try {
       const call = { type: CRD_TYPE, name, body, contentType: APPLY_PATCH, query: { force: true }, signal };
       const { metadata } = await runtime.api.request<LiveCrd>({ verb: 'patch', ...call });
+      if (declared && !spec.conversion) runtime.report(unconverted(name));
       if (retained.length > 0) {
         runtime.log.warn(
           { crd: name, retained },
@@ -93,6 +100,14 @@ async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promis
       await sleep(Math.random() * 10 * conflicts, signal);
     }
   }
+}
+
+function unconverted(name: string): RxkubeError {
+  return new RxkubeError(
+    'conversion-unset',
+    `The CRD ${name} does not call op.conversion, so a write at another version can lose fields`,
+    'With webhooks.manage off, set its spec.conversion yourself.',
+  );
 }
 
 async function established(runtime: Runtime, name: string, signal: AbortSignal): Promise<void> {

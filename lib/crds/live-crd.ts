@@ -5,7 +5,7 @@ import type { KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Session } from '../runtime/source.js';
-import { type Crd, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
+import { type Crd, type CrdConversion, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
 import { keepTrying } from '../support/time.js';
 
@@ -38,6 +38,13 @@ export function storageTypeOf(crd: Pick<Crd, 'spec'>): ResourceType {
   const { group, names, scope } = crd.spec;
   const version = storageVersionOf(crd);
   return { group, version, kind: names.kind, plural: names.plural, namespaced: scope === 'Namespaced' };
+}
+
+/** Settings for a patch or an apply. The nulls clear an address of the other sort, whoever wrote it. */
+export function replacing(conversion: CrdConversion | undefined): object | undefined {
+  if (!conversion?.webhook) return conversion;
+  const { url = null, service = null, caBundle } = conversion.webhook.clientConfig;
+  return { ...conversion, webhook: { ...conversion.webhook, clientConfig: { url, service, caBundle } } };
 }
 
 export function storedVersionsOf({ status }: LiveCrd): string[] {

@@ -10,7 +10,10 @@ test('neighbours that round to one double stay apart, in order, and survive a mo
   const { value, stringify } = parseExact<any>('{"a":9007199254740993,"b":9007199254740992,"c":-9223372036854775808}');
   assert.type(value.a, 'number');
   assert.ok(value.a > value.b);
-  assert.is(stringify({ moved: [value.c, value.b, value.a] }), '{"moved":[-9223372036854775808,9007199254740992,9007199254740993]}');
+  assert.is(
+    stringify({ moved: [value.c, value.b, value.a] }),
+    '{"moved":[-9223372036854775808,9007199254740992,9007199254740993]}',
+  );
 });
 
 test('digits in strings, keys, fractions and exponents are left alone', () => {
@@ -28,7 +31,9 @@ test('nested JSON shares the numbers of its document', () => {
 });
 
 test('any int64 anywhere comes out as it went in', () => {
-  const near = fc.tuple(fc.constantFrom(2n ** 53n, 2n ** 63n - 9n, -(2n ** 60n)), fc.bigInt(-8n, 8n)).map(([a, b]) => a + b);
+  const near = fc
+    .tuple(fc.constantFrom(2n ** 53n, 2n ** 63n - 9n, -(2n ** 60n)), fc.bigInt(-8n, 8n))
+    .map(([a, b]) => a + b);
   const member = fc.oneof(near, fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.string(), fc.integer());
   fc.assert(
     fc.property(fc.array(member), members => {
@@ -41,7 +46,10 @@ test('any int64 anywhere comes out as it went in', () => {
 });
 
 test('what is not JSON throws', () => {
-  assert.throws(() => parseExact('{"a":09007199254740993}'), (error: unknown) => error instanceof SyntaxError);
+  assert.throws(
+    () => parseExact('{"a":09007199254740993}'),
+    (error: unknown) => error instanceof SyntaxError,
+  );
 });
 
 test.run();
