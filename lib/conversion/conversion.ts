@@ -1,6 +1,6 @@
 import { type Observable, Subject } from 'rxjs';
 import { CrdDeclarations, type DeclaredConversion, track } from '../crds/declarations.js';
-import { type LiveCrd, persist, requireCrd, storedVersionsOf } from '../crds/live-crd.js';
+import { type LiveCrd, persist, requireCrd, setConversion, storedVersionsOf } from '../crds/live-crd.js';
 import { checkResource, groupResource, type Resource } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Session, source } from '../runtime/source.js';
@@ -16,7 +16,7 @@ import type { RouteRequest } from '../webhooks/routes.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
 import { Converter } from './converter.js';
 import { answerReview, type ReviewListener } from './review.js';
-import { conversionPath, conversionSettings, writeSettings } from './settings.js';
+import { conversionPath, conversionSettings } from './settings.js';
 import type { AnsweredConversion, ConversionPipeline } from './types.js';
 
 // What the API server allows a conversion.
@@ -131,7 +131,7 @@ export class ConversionWebhook implements DeclaredConversion {
     this.converter.learn(crd);
     const theirs = crd.spec.conversion?.webhook?.clientConfig;
     const isBroken = !theirs || (!theirs.caBundle && config?.caBundle !== undefined);
-    if (config && (takeOver || isBroken)) await writeSettings(this.runtime, crd, config, signal);
+    if (config && (takeOver || isBroken)) await setConversion(this.runtime, crd, conversionSettings(config), signal);
     if (!takeOver) this.converter.check(crd, storedVersionsOf(crd));
   }
 

@@ -11,7 +11,7 @@ import { deepEqual } from '../support/json.js';
 import { sleep } from '../support/time.js';
 import { CrdDeclarations, track } from './declarations.js';
 import { planInstall } from './install-plan.js';
-import { CRD_TYPE, isDiscovered, type LiveCrd, persist, readCrd, replacing, UPTAKE_MS } from './live-crd.js';
+import { CRD_TYPE, isDiscovered, type LiveCrd, persist, readCrd, setConversion, UPTAKE_MS } from './live-crd.js';
 
 /** A CRD that is established. */
 export interface Installed {
@@ -77,17 +77,20 @@ async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promis
       );
     }
     const { crd, retained } = planInstall(wanted, live, conversion);
-    const spec = { ...crd.spec, conversion: conversion ? replacing(conversion) : crd.spec.conversion };
+    // An apply cannot take away another manager's URL to make room for a Service, or the reverse.
+    const theirs = live?.spec.conversion?.webhook?.clientConfig;
+    if (live && theirs && conversion && !theirs.url !== !conversion.webhook?.clientConfig.url) {
+      await setConversion(runtime, live, conversion, signal);
+    }
     // An apply ignores the resourceVersion when it creates, so a made-up one means "only if there is none yet".
     const body = {
       ...crd,
-      spec,
       metadata: { ...crd.metadata, resourceVersion: live?.metadata.resourceVersion ?? '1' },
     };
     try {
       const call = { type: CRD_TYPE, name, body, contentType: APPLY_PATCH, query: { force: true }, signal };
       const { metadata } = await runtime.api.request<LiveCrd>({ verb: 'patch', ...call });
-      if (declared && !spec.conversion) runtime.report(unconverted(name));
+      if (declared && !crd.spec.conversion) runtime.report(unconverted(name));
       if (retained.length > 0) {
         runtime.log.warn(
           { crd: name, retained },

@@ -1,5 +1,5 @@
 import { isTransient } from '../client/errors.js';
-import { requestIfPresent } from '../client/rewrite.js';
+import { requestIfPresent, rewrite } from '../client/rewrite.js';
 import { CustomResourceDefinition } from '../resources/built-in.js';
 import type { KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
@@ -7,7 +7,8 @@ import type { Runtime } from '../runtime/runtime.js';
 import type { Session } from '../runtime/source.js';
 import { type Crd, type CrdConversion, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
-import { keepTrying } from '../support/time.js';
+import { deepEqual } from '../support/json.js';
+import { keepTrying, sleep } from '../support/time.js';
 
 /** A CRD as the cluster has it. */
 export interface LiveCrd extends KubeObject {
@@ -40,11 +41,26 @@ export function storageTypeOf(crd: Pick<Crd, 'spec'>): ResourceType {
   return { group, version, kind: names.kind, plural: names.plural, namespaced: scope === 'Namespaced' };
 }
 
-/** Settings for a patch or an apply. The nulls clear an address of the other sort, whoever wrote it. */
-export function replacing(conversion: CrdConversion | undefined): object | undefined {
-  if (!conversion?.webhook) return conversion;
-  const { url = null, service = null, caBundle } = conversion.webhook.clientConfig;
-  return { ...conversion, webhook: { ...conversion.webhook, clientConfig: { url, service, caBundle } } };
+/**
+ * Changes `spec.conversion` and nothing else, so the rest of the CRD stays with whoever installed it. Resolves once
+ * the API server has taken it up.
+ */
+export async function setConversion(
+  { api }: Runtime,
+  crd: LiveCrd,
+  wanted: CrdConversion,
+  signal: AbortSignal,
+): Promise<void> {
+  const { url = null, service = null, caBundle = null } = wanted.webhook?.clientConfig ?? {};
+  const conversion = { ...wanted, webhook: { ...wanted.webhook, clientConfig: { url, service, caBundle } } };
+  const written = await rewrite(api, {
+    type: CRD_TYPE,
+    object: crd,
+    patchFor: current =>
+      deepEqual((current as LiveCrd).spec.conversion, wanted) ? undefined : { spec: { conversion } },
+    signal,
+  });
+  if (written?.before !== written?.after) await sleep(UPTAKE_MS, signal);
 }
 
 export function storedVersionsOf({ status }: LiveCrd): string[] {

@@ -8,8 +8,23 @@ export interface ValidationRule {
   optionalOldSelf?: boolean;
 }
 
+/** Limits on a number, or on the size of a string, an array or an object. */
+export interface Bounds {
+  minimum?: number;
+  maximum?: number;
+  exclusiveMinimum?: boolean;
+  exclusiveMaximum?: boolean;
+  multipleOf?: number;
+  minLength?: number;
+  maxLength?: number;
+  minItems?: number;
+  maxItems?: number;
+  minProperties?: number;
+  maxProperties?: number;
+}
+
 /** A structural OpenAPI schema, as a CRD holds it. */
-export interface JsonSchema {
+export interface JsonSchema extends Bounds {
   type?: string;
   format?: string;
   title?: string;
@@ -18,18 +33,7 @@ export interface JsonSchema {
   default?: unknown;
   nullable?: boolean;
   enum?: unknown[];
-  minimum?: number;
-  maximum?: number;
-  exclusiveMinimum?: boolean;
-  exclusiveMaximum?: boolean;
-  multipleOf?: number;
-  minLength?: number;
-  maxLength?: number;
   pattern?: string;
-  minItems?: number;
-  maxItems?: number;
-  minProperties?: number;
-  maxProperties?: number;
   items?: JsonSchema;
   properties?: Record<string, JsonSchema>;
   additionalProperties?: JsonSchema | boolean;

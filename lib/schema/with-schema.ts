@@ -2,10 +2,10 @@ import type * as t from 'io-ts';
 import { checkKeys } from '../support/arguments.js';
 import { invalidArgument, quote } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
-import { FREE_FORM, type JsonSchema, type ValidationRule } from './json-schema.js';
+import { type Bounds, FREE_FORM, type JsonSchema, type ValidationRule } from './json-schema.js';
 
 /** What a CRD can say about a field beyond its codec. The API server enforces it; the codec does not. */
-export interface SchemaOptions<Value = unknown> {
+export interface SchemaOptions<Value = unknown> extends Bounds {
   /** Shown by `kubectl explain`. */
   description?: string;
   title?: string;
@@ -17,19 +17,8 @@ export interface SchemaOptions<Value = unknown> {
   /** Such as `date-time`, `byte` or `int64`. */
   format?: string;
   enum?: readonly Value[];
-  minimum?: number;
-  maximum?: number;
-  exclusiveMinimum?: boolean;
-  exclusiveMaximum?: boolean;
-  multipleOf?: number;
-  minLength?: number;
-  maxLength?: number;
   /** In Go's syntax, which has no lookaround. A RegExp must have no flags. */
   pattern?: string | RegExp;
-  minItems?: number;
-  maxItems?: number;
-  minProperties?: number;
-  maxProperties?: number;
   /** CEL rules, such as `'self.min <= self.max'`. */
   rules?: readonly (string | ValidationRule)[];
   /** How server-side apply merges a list. `listMapKeys` implies `'map'`. */
