@@ -5,7 +5,7 @@ import { apiVersionOf, type Manifest } from '../resources/object.js';
 import { isRecord } from '../support/json.js';
 import { type Address, type ClientConfig, clientConfigFor } from '../webhooks/address.js';
 import { configurationName, ownLabels, secretName } from '../webhooks/names.js';
-import type { Declaration, Entry, WebhookType } from './declaration.js';
+import type { Declaration, Entry, MatchCondition, WebhookType } from './declaration.js';
 import { evictionRule, type Rule, rulesOf } from './rules.js';
 import type { LabelSelector } from './selector.js';
 import { REVIEW_VERSIONS } from './wire.js';
@@ -19,7 +19,7 @@ export interface Webhook {
   matchPolicy?: string;
   namespaceSelector?: LabelSelector;
   objectSelector?: LabelSelector;
-  matchConditions?: { name: string; expression: string }[];
+  matchConditions?: MatchCondition[];
   sideEffects?: string;
   timeoutSeconds?: number;
   admissionReviewVersions?: string[];
@@ -70,7 +70,9 @@ export function webhooksFor(site: Site, entry: Entry): Webhook[] {
     sideEffects: 'NoneOnDryRun',
     namespaceSelector: namespaceSelectorFor(site, entry),
   };
-  const main = { name, ...common, rules: rulesOf(entry), objectSelector, ...ownObjectsExemption(site, entry) };
+  const matchConditions = [...ownObjectsExemption(site, entry), ...entry.declaration.matchConditions];
+  const main: Webhook = { name, ...common, rules: rulesOf(entry), objectSelector };
+  if (matchConditions.length > 0) main.matchConditions = matchConditions;
   // An Eviction lacks its Pod's labels, so the operator applies the object selector itself.
   return evictions ? [main, { name: evictionsName, ...common, rules: [evictionRule()], objectSelector: {} }] : [main];
 }
@@ -147,10 +149,7 @@ function namespaceSelectorFor(site: Site, entry: Entry): LabelSelector {
 }
 
 /** What the operator needs in order to start must not need the operator. Names hold no quote, being DNS names. */
-function ownObjectsExemption(
-  { operator, namespace, address }: Site,
-  { target }: Entry,
-): Pick<Webhook, 'matchConditions'> {
+function ownObjectsExemption({ operator, namespace, address }: Site, { target }: Entry): MatchCondition[] {
   const labelled = (object: string): string =>
     Object.entries(ownLabels(operator))
       .map(([key, value]) => `${object}.?metadata.?labels[?'${key}'].orValue('') == '${value}'`)
@@ -165,7 +164,7 @@ function ownObjectsExemption(
   })
     .filter(([plural, test]) => test && (target.plural === '*' || target.plural === plural))
     .map(([plural, test]) => `(request.resource.resource == '${plural}' && ${test})`);
-  if (tests.length === 0) return {};
+  if (tests.length === 0) return [];
   const expression = `!(has(request.namespace) && request.namespace == '${namespace}' && (${tests.join(' || ')}))`;
-  return { matchConditions: [{ name: 'not-the-operator-itself', expression }] };
+  return [{ name: 'not-the-operator-itself', expression }];
 }

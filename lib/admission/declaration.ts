@@ -4,6 +4,7 @@ import { checkResource, EVERY_RESOURCE, type Resource } from '../resources/resou
 import { collectParts } from '../selection/parts.js';
 import { checkFunction, checkKeys, checkNumber, isDnsLabel, isDnsName } from '../support/arguments.js';
 import { invalidArgument, quote } from '../support/errors.js';
+import { isRecord } from '../support/json.js';
 import { checkBuilt } from '../webhooks/fold.js';
 import type { AdmissionRequest } from './request.js';
 import { type LabelSelector, toSelector } from './selector.js';
@@ -22,8 +23,16 @@ export interface AdmissionOptions {
   /** For Pods and `*` the default leaves out kube-system and the operator's own namespace. `{}` is all. */
   namespaceSelector?: LabelSelector | string;
   objectSelector?: LabelSelector | string;
+  /** CEL conditions that the API server evaluates, so they hold while the operator is down. Not for evictions. */
+  matchConditions?: readonly MatchCondition[];
   /** Presents an eviction, which a node drain uses in place of DELETE, as a DELETE of its Pod. */
   evictions?: boolean;
+}
+
+/** A request is reviewed only if the expression is true. */
+export interface MatchCondition {
+  name: string;
+  expression: string;
 }
 
 export type WebhookType = 'validating' | 'mutating';
@@ -41,6 +50,7 @@ export interface Declaration {
   readonly timeoutSeconds: number;
   readonly namespaceSelector?: LabelSelector;
   readonly objectSelector?: LabelSelector;
+  readonly matchConditions: readonly MatchCondition[];
   readonly evictions: boolean;
   readonly pipeline: Pipeline<KubeObject, unknown>;
 }
@@ -78,6 +88,7 @@ const KEYS = [
   'timeoutSeconds',
   'namespaceSelector',
   'objectSelector',
+  'matchConditions',
   'evictions',
 ];
 
@@ -109,6 +120,10 @@ export function declare(
   }
   checkNumber(`${where}: timeoutSeconds`, timeoutSeconds, { min: 1, max: 30, integer: true });
   if (typeof evictions !== 'boolean') throw refuse(`evictions is ${quote(evictions)}`, 'Give true or false.');
+  const { matchConditions = [] } = options;
+  if (!isListOf(matchConditions, isMatchCondition)) {
+    throw refuse('matchConditions is malformed', 'Give a list of { name, expression }, both strings.');
+  }
   const operations = OPERATIONS.filter(operation => given.includes(operation) || given.includes('*'));
   if (evictions && !operations.includes('DELETE')) {
     throw refuse('evictions are presented as DELETE, which operations lacks', "Add 'DELETE' to operations.");
@@ -124,6 +139,7 @@ export function declare(
     timeoutSeconds,
     namespaceSelector: toSelector(`${where}: namespaceSelector`, options.namespaceSelector),
     objectSelector: toSelector(`${where}: objectSelector`, options.objectSelector),
+    matchConditions: matchConditions.map(condition => ({ ...condition })),
     evictions,
     pipeline: pipeline as Declaration['pipeline'],
   };
@@ -151,6 +167,11 @@ export function inspectPipeline({ type, name, operations, pipeline }: Declaratio
     throw invalidArgument(`${where} has a guardDelete that no DELETE would reach`, "Add 'DELETE' to operations.");
   }
   return parts.flatMap(({ versions = [] }) => versions);
+}
+
+function isMatchCondition(value: unknown): boolean {
+  if (!isRecord(value) || Object.keys(value).length !== 2) return false;
+  return typeof value.name === 'string' && typeof value.expression === 'string';
 }
 
 function isListOf(list: unknown, test: (item: unknown) => boolean): boolean {

@@ -4,6 +4,7 @@ import { isResource, type Resource } from '../resources/resource.js';
 import { checkFunction, checkKeys, checkNumber } from '../support/arguments.js';
 import { messageOf, RxkubeError } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
+import { waitAtMost } from '../support/time.js';
 import { type AdmissionLink, type AdmissionRequest, admissionLinkOf } from './request.js';
 import { type Eventually, settle } from './settle.js';
 import { allow, type Decision, deny } from './verdict.js';
@@ -16,6 +17,8 @@ export interface DeleteGuard<Request extends AdmissionRequest = AdmissionRequest
   begin: (request: Request) => unknown;
   /** What the deletion waits for, to be named in the denial. */
   waitingFor?: (object: Request['object']) => Eventually<string | readonly string[] | undefined>;
+  /** Whether the object shows that `begin` has run. While it does not, as after a cancel, `begin` is not throttled. */
+  begun?: (object: Request['object'], request: Request) => boolean;
   /** The least time between two calls of `begin` for one object, on one replica. Default 5000. */
   throttleMs?: number;
 }
@@ -23,16 +26,21 @@ export interface DeleteGuard<Request extends AdmissionRequest = AdmissionRequest
 interface Beginning {
   readonly until: number;
   readonly done: Promise<unknown>;
+  running: boolean;
 }
+
+/** A request may be the doing of `begin` itself, so it waits only this long for a call that is under way. */
+const SHARE_MS = 1000;
 
 // A pipeline is built anew for each request, so its guards' memory is kept beside it.
 const beginnings = new WeakMap<object, Map<string, Beginning>>();
 
 export function checkGuard(guard: DeleteGuard<never>): void {
-  checkKeys('guardDelete()', guard, ['allowed', 'begin', 'waitingFor', 'throttleMs']);
+  checkKeys('guardDelete()', guard, ['allowed', 'begin', 'waitingFor', 'begun', 'throttleMs']);
   checkFunction('guardDelete(): allowed', guard.allowed);
   checkFunction('guardDelete(): begin', guard.begin);
   if (guard.waitingFor !== undefined) checkFunction('guardDelete(): waitingFor', guard.waitingFor);
+  if (guard.begun !== undefined) checkFunction('guardDelete(): begun', guard.begun);
   checkNumber('guardDelete(): throttleMs', guard.throttleMs, { min: 0 });
 }
 
@@ -48,7 +56,8 @@ export async function runGuard<R extends AdmissionRequest>(guard: DeleteGuard<R>
   const what = `deletion of ${describeObject(object)}`;
   if (!dryRun) {
     const begin = (): unknown => settle(guard.begin({ ...request, client: pinnedTo(request, link) }), deadline);
-    await throttled(link, key, guard.throttleMs ?? 5000, begin).catch((cause: unknown) => {
+    const pace = { ms: guard.throttleMs ?? 5000, isDue: guard.begun !== undefined && !guard.begun(object, request) };
+    await throttled(link, key, pace, begin).catch((cause: unknown) => {
       throw new RxkubeError('begin-failed', `The ${what} could not begin: ${messageOf(cause)}`, 'Try again.', {
         cause,
       });
@@ -60,7 +69,12 @@ export async function runGuard<R extends AdmissionRequest>(guard: DeleteGuard<R>
 }
 
 /** Requests within the interval share the first one's outcome. A failure is forgotten, since nothing has begun. */
-function throttled({ pipeline }: AdmissionLink, key: string, ms: number, begin: () => unknown): Promise<unknown> {
+function throttled(
+  { pipeline }: AdmissionLink,
+  key: string,
+  { ms, isDue }: { ms: number; isDue: boolean },
+  begin: () => unknown,
+): Promise<unknown> {
   const recent = beginnings.get(pipeline) ?? new Map<string, Beginning>();
   beginnings.set(pipeline, recent);
   const now = performance.now();
@@ -69,11 +83,17 @@ function throttled({ pipeline }: AdmissionLink, key: string, ms: number, begin: 
     recent.delete(oldest);
   }
   const last = recent.get(key);
-  if (last && last.until > now) return last.done;
+  if (last && last.until > now && (last.running || !isDue)) {
+    return Promise.race([last.done, waitAtMost(last.done, SHARE_MS)]);
+  }
   const done = Promise.resolve().then(begin);
   recent.delete(key);
-  recent.set(key, { until: now + ms, done });
-  done.catch(() => recent.get(key)?.done === done && recent.delete(key));
+  const beginning = { until: now + ms, done, running: true };
+  recent.set(key, beginning);
+  done.then(
+    () => (beginning.running = false),
+    () => recent.get(key) === beginning && recent.delete(key),
+  );
   return done;
 }
 

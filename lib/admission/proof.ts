@@ -112,7 +112,9 @@ function diagnose({ operator, address }: Site, said: string, cause: unknown): [w
       'Check that the address leads to this operator. If a host or proxy has its own certificate, name its files and CA in webhooks.tls, or serve op.certificates.';
     return ['the certificate is not signed by the published CA', remedy];
   }
-  if (/could not find the requested resource|invalid response|couldn't get version/.test(said)) {
+  if (
+    /could not find the requested resource|does not serve the path|invalid response|couldn't get version/.test(said)
+  ) {
     const remedy = "Mount op.nodeHandler there, or put the host's prefix in webhooks.url or webhooks.service.path.";
     return [`something else answers at ${describeAddress(address)}`, remedy];
   }

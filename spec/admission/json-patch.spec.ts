@@ -1,0 +1,81 @@
+import fc from 'fast-check';
+import jsonPatch from 'fast-json-patch';
+import * as assert from 'uvu/assert';
+import { cloneJson, diff } from '../../lib/admission/json-patch.js';
+import { suite } from '../support/suite.js';
+
+const test = suite('JSON Patch');
+
+// Few keys and values, so that two documents have much in common.
+const key = fc.constantFrom('a', 'b', '', '/', '~', '~1', 'a/b~0', '-', '0', 'ü', 'toJSON', 'constructor');
+const { record } = fc.letrec<{ value: unknown; record: object }>(tie => ({
+  value: fc.oneof(
+    { maxDepth: 4 },
+    fc.constantFrom(null, 0, 1, '', 'x', true),
+    fc.array(tie('value'), { maxLength: 5 }),
+    tie('record'),
+  ),
+  record: fc.dictionary(key, tie('value'), { maxKeys: 4, noNullPrototype: true }),
+}));
+
+test('applying the patch to the original gives the draft', () => {
+  fc.assert(
+    fc.property(record, record, (original, draft) => {
+      const patched = jsonPatch.applyPatch(
+        structuredClone(original),
+        diff(original, draft) as never,
+        true,
+        true,
+        false,
+      );
+      return JSON.stringify(sorted(patched.newDocument)) === JSON.stringify(sorted(draft));
+    }),
+    { seed: 3, numRuns: 2000 },
+  );
+});
+
+test('an untouched draft gives no patch', () => {
+  fc.assert(
+    fc.property(record, original => diff(original, cloneJson(original)).length === 0),
+    { seed: 3 },
+  );
+});
+
+test('an insertion or a removal leaves the other items alone', () => {
+  const [a, b, c] = [{ n: 1 }, { n: 2 }, { n: 3 }];
+  assert.equal(diff({ list: [a, c] }, { list: [a, b, c] }), [{ op: 'add', path: '/list/1', value: b }]);
+  assert.equal(diff({ list: [a, b, c] }, { list: [b, c] }), [{ op: 'remove', path: '/list/0' }]);
+});
+
+test('a draft is read as JSON would write it', () => {
+  const at = new Date(0);
+  assert.equal(
+    diff({ gone: 1, at: at.toJSON(), list: [1] }, { gone: undefined, never: undefined, at, list: [undefined] }),
+    [
+      { op: 'remove', path: '/gone' },
+      { op: 'replace', path: '/list/0', value: null },
+    ],
+  );
+});
+
+test('a key named __proto__ stays data', () => {
+  const original = JSON.parse('{"__proto__":{"a":1}}');
+  const draft = cloneJson(original);
+  draft.__proto__.a = 2;
+  assert.equal(diff(original, draft), [{ op: 'replace', path: '/__proto__/a', value: 2 }]);
+  assert.equal(diff(original, {}), [{ op: 'remove', path: '/__proto__' }]);
+  assert.is(({} as any).a, undefined);
+});
+
+function sorted(value: any): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  return Array.isArray(value)
+    ? value.map(sorted)
+    : {
+        entries: Object.keys(value)
+          .sort()
+          .map(k => [k, sorted(value[k])]),
+      };
+}
+
+test.run();
