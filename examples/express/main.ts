@@ -19,7 +19,11 @@ async function stop(): Promise<void> {
 process.once('SIGINT', stop).once('SIGTERM', stop);
 
 merge<unknown[]>(...operator.pipelines).subscribe({
-  error: (error: Error) => console.error(`The operator has stopped: ${error.message}`),
+  error: (error: Error) => {
+    console.error(`The operator has stopped: ${error.message}`);
+    // `op.leader` is still subscribed, and would keep the Lease from a replica that works.
+    void operator.op.close();
+  },
 });
 await operator.op.ready();
 console.log(`Listening on port ${(server.address() as AddressInfo).port}`);

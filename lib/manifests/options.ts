@@ -60,7 +60,8 @@ export function checkManifestOptions(options: ManifestOptions): void {
 
 function checkRules(where: string, rules: readonly RbacRule[]): void {
   const example = "Write each as { apiGroups: [''], resources: ['configmaps'], verbs: ['create', 'patch'] }.";
-  if (!Array.isArray(rules as unknown)) throw invalidArgument(`${where} is ${quote(rules)}, not a list`, example);
+  const given: unknown = rules;
+  if (!Array.isArray(given)) throw invalidArgument(`${where} is ${quote(rules)}, not a list`, example);
   rules.forEach((rule, i) => {
     checkKeys(`${where}[${i}]`, rule, RULE_KEYS);
     const needed = rule.nonResourceURLs ? ['verbs', 'nonResourceURLs'] : ['verbs', 'apiGroups', 'resources'];

@@ -73,6 +73,7 @@ test('under a cut connection, a long pause and kill -9, only a lease’s holder 
 
   const paused = leader().program;
   paused.signal('SIGUSR2');
+  await paused.waitForLine('pausing');
   const pausedAt = Date.now();
   await waitFor(() => allCalls().some(c => c.shards === 1 && c.replica.program !== paused && c.at > pausedAt));
   await handled('pause');

@@ -4,6 +4,7 @@ import { filter as hide, firstValueFrom, lastValueFrom, map, NEVER, type Observa
 import {
   type AdmissionRequest,
   ConfigMap,
+  type ConversionPipeline,
   customResource,
   deny,
   type Handler,
@@ -25,7 +26,6 @@ import {
   version,
   when,
 } from 'rxkube/operators';
-import * as assert from 'uvu/assert';
 import {
   buildChange,
   buildObject,
@@ -34,7 +34,8 @@ import {
   runConversion,
   runMutation,
   runValidation,
-} from '../../lib/testing/pipelines/index.js';
+} from 'rxkube/testing';
+import * as assert from 'uvu/assert';
 import { rejection } from '../support/rejection.js';
 import { suite } from '../support/suite.js';
 
@@ -68,7 +69,7 @@ test('an object is completed, and two of one name are states of one object', () 
 test('changes are decoded and frozen, and selectors treat them as a watch’s', async () => {
   const history = [buildChange('added', Pod, {}), buildChange('modified', Pod, web), buildChange('modified', Pod, {})];
   assert.ok(Object.isFrozen(history[1]!.object.metadata.labels) && !Object.isFrozen(web.metadata.labels));
-  for (const selector of [filter({ labels: { app: 'web' } }), when((pod: Pod) => 'labels' in pod.metadata)]) {
+  for (const selector of [filter({ labels: { app: 'web' } }), when(({ metadata }) => 'labels' in metadata)]) {
     const selected = await all(of(...history).pipe(selector as ReturnType<typeof filter>));
     assert.equal(
       selected.map(({ type }) => type),
@@ -169,7 +170,7 @@ test('a built request goes through selectors, and on DELETE holds the object bei
 });
 
 test('runConversion converts, and what the other version cannot hold comes back', async () => {
-  const pipeline: Parameters<typeof runConversion<typeof Site.codecs, 'v1', 'v2'>>[1] = request$ =>
+  const pipeline: ConversionPipeline<typeof Site.codecs> = request$ =>
     request$.pipe(
       convert({
         v1: { v2: ({ spec }) => ({ spec: { hostname: spec.host } }) },

@@ -27,7 +27,7 @@ export async function runConversion<
   checkKeys('runConversion()', request, ['from', 'to', 'object']);
   const [from, to] = [resource.version(request.from), resource.version(request.to)];
   const apiVersion = apiVersionOf(from.type.group, from.type.version);
-  const object = { ...buildObject<KubeObject>(from, request.object as object), apiVersion };
+  const object = { ...buildObject<KubeObject>(from, request.object), apiVersion };
   const convert = offlineConverter(resource.crd, pipeline as unknown as ConversionPipeline);
   return (await convert(object, to.type.version)) as ObjectAt<Codecs, To>;
 }
