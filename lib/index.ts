@@ -6,6 +6,7 @@ export type {
   ListOptions,
   PatchOptions,
   Target,
+  UpdateOptions,
   WriteOptions,
 } from './client/client.js';
 export { ApiError, ConnectionError } from './client/errors.js';

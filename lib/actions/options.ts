@@ -1,4 +1,4 @@
-import { checkKeys, checkNumber, isNamePart, MAX_DELAY_MS } from '../support/arguments.js';
+import { checkKeys, checkNumber, isDnsName, isNamePart, MAX_DELAY_MS } from '../support/arguments.js';
 import { invalidArgument, quote } from '../support/errors.js';
 import type { Backoff } from '../support/time.js';
 
@@ -23,20 +23,23 @@ export interface ActionOptions {
   timeoutMs?: number;
   /** Waits until an object has been quiet for this long, but at most ten times as long. */
   debounceMs?: number;
-  /** Earlier names of this action, whose finalizers and state it takes over. */
+  /** Earlier names of this action, whose finalizers and state it takes over. One with a slash is a whole finalizer. */
   formerly?: string | readonly string[];
+  /** The whole name of the finalizer, where a protocol prescribes it. Default `<operator name>/<action name>`. */
+  finalizer?: string;
 }
 
 export interface ActionSettings {
   readonly name: string;
   readonly formerly: readonly string[];
+  readonly finalizer?: string;
   readonly concurrency: number;
   readonly retry: Backoff & { attempts: number };
   readonly timeoutMs: number;
   readonly debounceMs: number;
 }
 
-const KEYS = ['concurrency', 'retry', 'timeoutMs', 'debounceMs', 'formerly'];
+const KEYS = ['concurrency', 'retry', 'timeoutMs', 'debounceMs', 'formerly', 'finalizer'];
 
 export function settingsOf(
   operator: string,
@@ -51,7 +54,9 @@ export function settingsOf(
   checkKeys(`${where}: retry`, retry, ['attempts', 'initialMs', 'maxMs', 'factor']);
   const { attempts = Infinity, initialMs = 250, maxMs = Math.max(60_000, initialMs), factor = 2 } = retry;
   const formerly = [options.formerly ?? []].flat();
-  formerly.forEach(checkActionName);
+  formerly.forEach(checkNameOrFinalizer);
+  const { finalizer } = options;
+  if (finalizer !== undefined) checkFinalizer(finalizer);
 
   checkNumber(`${where}: concurrency`, concurrency, { min: 1, integer: true });
   checkNumber(`${where}: timeoutMs`, timeoutMs, { min: 1 });
@@ -63,6 +68,7 @@ export function settingsOf(
   return {
     name,
     formerly: formerly.filter(former => former !== name),
+    finalizer,
     concurrency,
     retry: { attempts, initialMs, maxMs, factor },
     timeoutMs: Math.min(timeoutMs, MAX_DELAY_MS),
@@ -70,7 +76,22 @@ export function settingsOf(
   };
 }
 
-export function checkActionName(name: unknown): void {
+export function isWholeFinalizer(name: unknown): boolean {
+  return typeof name === 'string' && name.includes('/');
+}
+
+export function checkNameOrFinalizer(name: unknown): void {
+  if (isWholeFinalizer(name)) checkFinalizer(name);
+  else checkActionName(name);
+}
+
+function checkFinalizer(finalizer: unknown): void {
+  const [domain, name, ...excess] = String(finalizer).split('/');
+  if (isDnsName(domain) && isNamePart(name) && excess.length === 0) return;
+  throw invalidArgument(`${quote(finalizer)} is not a finalizer's name`, 'Write it as "example.com/name".');
+}
+
+function checkActionName(name: unknown): void {
   if (isNamePart(name)) return;
   throw invalidArgument(
     `The action name ${quote(name)} cannot be part of a finalizer`,

@@ -10,14 +10,14 @@ import type { Runtime } from '../runtime/runtime.js';
 import { source } from '../runtime/source.js';
 import type { MetadataPatch } from './engine/turn.js';
 import { Marks, removalOf } from './lifecycle/marks.js';
-import { checkActionName } from './options.js';
+import { checkNameOrFinalizer } from './options.js';
 import { Releases } from './uses.js';
 
 export interface ReleaseMembers {
   /**
    * For uninstalling: removes an action's finalizer and state from every object of a resource, with no cleanup.
-   * Without `handler` it does so for all of this operator's actions. It emits each object that it changed, and
-   * completes. Stop the action first, or it will put them back.
+   * `handler` may also be a finalizer's whole name; without it, all under the operator's prefix go. It emits each
+   * object that it changed, and completes. Stop the action first, or it will put them back.
    */
   release(resource: Resource, handler?: string): Observable<ObjectName>;
 }
@@ -28,7 +28,7 @@ export function releaseMembers(runtime: Runtime): ReleaseMembers {
   return {
     release(resource, handler) {
       checkResource('op.release()', resource);
-      if (handler !== undefined) checkActionName(handler);
+      if (handler !== undefined) checkNameOrFinalizer(handler);
       runtime.part(Releases).resources.add(resource);
       return release(runtime, resource, handler);
     },

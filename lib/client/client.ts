@@ -37,8 +37,16 @@ export interface PatchOptions extends WriteOptions {
   strategic?: boolean;
 }
 
+/** Options of `update`. */
+export interface UpdateOptions extends PatchOptions {
+  /** Sends the patch to this subresource, such as `'status'`. */
+  subresource?: string;
+}
+
 /** Options of `delete`. */
 export interface DeleteOptions extends WriteOptions {
+  /** Delete only the very state that is passed as the target. If it has changed, the call fails with a 409. */
+  ifUnchanged?: boolean;
   gracePeriodSeconds?: number;
   propagationPolicy?: 'Foreground' | 'Background' | 'Orphan';
 }
@@ -73,6 +81,17 @@ export interface Client {
     options?: PatchOptions,
   ): Promise<T>;
   patchStatus<T extends KubeObject>(object: T, status: object, options?: PatchOptions): Promise<T>;
+
+  /**
+   * Decides and writes in one step. The patch that `patchFor` returns is stored only if the object is still as it was
+   * shown; if not, `patchFor` is asked again with the new state. It returns `undefined` to write nothing.
+   * Resolves with the latest state, or with `undefined` if the object is gone.
+   */
+  update<T extends KubeObject>(
+    object: T,
+    patchFor: (current: T) => object | undefined,
+    options?: UpdateOptions,
+  ): Promise<T | undefined>;
 
   /** Resolves with `false` if the object was already gone. */
   delete(resource: Resource, target: Target, options?: DeleteOptions): Promise<boolean>;

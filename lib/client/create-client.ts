@@ -7,17 +7,27 @@ import {
   type Manifest,
   type ObjectMeta,
 } from '../resources/object.js';
-import { checkResource, isResource, knownResource, type Resource, type ResourceType } from '../resources/resource.js';
-import { checkKeys } from '../support/arguments.js';
+import { checkResource, isResource, type Resource, type ResourceType } from '../resources/resource.js';
+import { checkFunction, checkKeys } from '../support/arguments.js';
 import { invalidArgument, quote, RxkubeError } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
 import type { Api } from './api.js';
-import { type ApiCall, APPLY_PATCH, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH } from './call.js';
-import type { ApplyOptions, Client, DeleteOptions, ListOptions, PatchOptions, Target, WriteOptions } from './client.js';
+import { boundToUid, dryRunOf, metadataOf, patchCall, resourceOf } from './arguments.js';
+import { type ApiCall, APPLY_PATCH } from './call.js';
+import type {
+  ApplyOptions,
+  Client,
+  DeleteOptions,
+  ListOptions,
+  PatchOptions,
+  Target,
+  UpdateOptions,
+  WriteOptions,
+} from './client.js';
 import type { Discovery } from './discovery.js';
 import { hasStatus } from './errors.js';
 import { listPages } from './list.js';
-import { type MergePatch, requestIfPresent, rewrite, throughStatus } from './rewrite.js';
+import { type MergePatch, requestIfPresent, type Rewrite, rewrite, throughStatus } from './rewrite.js';
 
 export interface ClientSettings {
   api: Api;
@@ -151,13 +161,29 @@ export function createClient(settings: ClientSettings, { signal, onWrite }: Clie
       return put(resource, body, options, { verb: 'patch', contentType: APPLY_PATCH, query });
     }),
 
+    update: orObject(
+      async (resource, object: KubeObject, patchFor: Rewrite['patchFor'], options: UpdateOptions = {}) => {
+        checkKeys('client.update', options, ['dryRun', 'strategic', 'subresource']);
+        checkFunction('The second argument of client.update', patchFor);
+        const call = { ...(await locate(resource, object.metadata)), ...patchCall({}, options) };
+        let fields: MergePatch | undefined;
+        const decide = (current: KubeObject): MergePatch | undefined => (fields = patchFor(current));
+        const result = await rewrite(api, { ...call, subresource: options.subresource, object, patchFor: decide });
+        return result && written(resource, result.after, fields, options);
+      },
+    ),
+
     patch: orObject(patch),
     patchStatus: orObject(patchStatus),
 
     delete: orObject(async (resource, target: Target, options: DeleteOptions = {}) => {
-      checkKeys('client.delete', options, ['dryRun', 'gracePeriodSeconds', 'propagationPolicy']);
+      checkKeys('client.delete', options, ['dryRun', 'ifUnchanged', 'gracePeriodSeconds', 'propagationPolicy']);
       const { uid, ...name } = metadataOf(target);
-      const body = { ...options, dryRun: options.dryRun ? ['All'] : undefined, preconditions: uid && { uid } };
+      const { dryRun, ifUnchanged, ...rest } = options;
+      if (ifUnchanged && !uid)
+        throw invalidArgument('ifUnchanged has no state to compare', 'Pass the object, not its name.');
+      const resourceVersion = ifUnchanged ? (target as KubeObject).metadata.resourceVersion : undefined;
+      const body = { ...rest, dryRun: dryRun ? ['All'] : undefined, preconditions: uid && { uid, resourceVersion } };
       try {
         return (await requestIfPresent(api, { ...(await locate(resource, name)), verb: 'delete', body })) !== undefined;
       } catch (error) {
@@ -180,42 +206,4 @@ export function namespacesOf(
 export function undecodable(raw: KubeObject, faults: Fault[], remedy: string): RxkubeError {
   const problem = `${raw.kind} ${keyOf(raw.metadata)} does not fit its codec: ${describeFaults(faults)}`;
   return new RxkubeError('invalid-object', problem, remedy);
-}
-
-async function resourceOf(discovery: Discovery, object: unknown): Promise<Resource> {
-  if (isRecord(object) && typeof object.apiVersion === 'string' && typeof object.kind === 'string') {
-    return knownResource(await discovery.resolveKind(object.apiVersion, object.kind));
-  }
-  throw invalidArgument(
-    `The client cannot tell the kind of ${quote(object)}`,
-    'Give it an apiVersion and a kind, or pass a resource first.',
-  );
-}
-
-function metadataOf(target: Target): Partial<ObjectMeta> {
-  if (typeof target === 'string') return { name: target };
-  if (!isRecord(target))
-    throw invalidArgument(`${quote(target)} names no object`, 'Pass a name, { name, namespace } or an object.');
-  const { name, namespace, uid } = (target.metadata ?? { ...target, uid: undefined }) as Partial<ObjectMeta>;
-  return namespace === undefined ? { name, uid } : { name, namespace, uid };
-}
-
-function dryRunOf({ dryRun }: WriteOptions): ApiCall['query'] {
-  return { dryRun: dryRun ? 'All' : undefined };
-}
-
-function patchCall(body: unknown, options: PatchOptions): Pick<ApiCall, 'verb' | 'contentType' | 'query'> {
-  if (typeof body !== 'object' || body === null) {
-    throw invalidArgument(
-      `The patch is ${quote(body)}`,
-      'Pass an object to merge, or an array of JSON Patch operations.',
-    );
-  }
-  const contentType = Array.isArray(body) ? JSON_PATCH : options.strategic ? STRATEGIC_PATCH : MERGE_PATCH;
-  return { verb: 'patch', contentType, query: dryRunOf(options) };
-}
-
-function boundToUid(patch: object, uid: string): object {
-  if (Array.isArray(patch)) return [{ op: 'test', path: '/metadata/uid', value: uid }, ...(patch as unknown[])];
-  return { ...patch, metadata: { ...(patch as MergePatch).metadata, uid } };
 }

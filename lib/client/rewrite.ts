@@ -17,6 +17,7 @@ export interface Rewrite {
   patchFor: (current: KubeObject) => MergePatch | undefined;
   subresource?: string;
   query?: ApiCall['query'];
+  contentType?: string;
   signal?: AbortSignal;
 }
 

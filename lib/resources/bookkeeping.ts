@@ -42,14 +42,24 @@ export function isStateOf(object: KubeObject, state: string | undefined): boolea
   return state !== undefined && (state.includes(object.metadata.uid) || !state.includes('"uid":"'));
 }
 
-export function hasOwnFinalizer(object: KubeObject, operator: string): boolean {
-  return object.metadata.finalizers?.some(finalizer => isOwnFinalizer(finalizer, operator)) ?? false;
+/** An operator, as far as telling its finalizers from others' goes. */
+export interface Marker {
+  readonly name: string;
+  /** Finalizers outside its prefix that its actions were told to use. */
+  readonly namedFinalizers?: ReadonlySet<string>;
+}
+
+export function hasOwnFinalizer({ metadata }: KubeObject, { name, namedFinalizers }: Marker): boolean {
+  return (
+    metadata.finalizers?.some(finalizer => isOwnFinalizer(finalizer, name) || namedFinalizers?.has(finalizer)) ?? false
+  );
 }
 
 /** Whether any action of the operator has left its finalizer or state on the object. */
-export function carriesMarks(object: KubeObject, operator: string): boolean {
+export function carriesMarks(object: KubeObject, operator: Marker): boolean {
   const { annotations } = object.metadata;
-  for (const key in annotations) if (isOwnStateKey(key, operator) && isStateOf(object, annotations[key])) return true;
+  for (const key in annotations)
+    if (isOwnStateKey(key, operator.name) && isStateOf(object, annotations[key])) return true;
   return hasOwnFinalizer(object, operator);
 }
 

@@ -43,6 +43,9 @@ export class Runtime {
   /** CRD installations under way. Whatever needs a resource waits for them first. */
   readonly installing = new Set<Promise<unknown>>();
 
+  /** Finalizers outside the operator's prefix that its actions were told to use. */
+  readonly namedFinalizers = new Set<string>();
+
   private readonly errors = new Subject<Error>();
   private readonly startSteps: (() => void)[] = [];
   private readonly parts = new Map<unknown, unknown>();

@@ -61,7 +61,7 @@ export class Membership {
   }
 
   private isMarked(object: KubeObject): boolean {
-    return carriesMarks(object, this.origin.runtime.name);
+    return carriesMarks(object, this.origin.runtime);
   }
 
   /** `undefined` if the predicate threw. */

@@ -13,3 +13,5 @@ export {
   type KubectlResult,
 } from './control-plane/kubectl.js';
 export { waitFor, type WaitOptions } from './wait-for.js';
+export * from './pipelines/index.js';
+export * from './round-trip/index.js';

@@ -78,7 +78,7 @@ export class Informer implements Mirror {
   }
 
   prepare(raw: KubeObject): KubeObject | RxkubeError {
-    return prepare(this.spec, raw, this.runtime.name);
+    return prepare(this.spec, raw, this.runtime);
   }
 
   /** Asks the server for this very object as it is now: if the watch selects it, or with `anywhere`, at all. */
@@ -178,7 +178,7 @@ export class Informer implements Mirror {
     const raw = await this.lookUp(object, { anywhere: true });
     if (!raw) return this.drop('deleted', object);
     const present = this.accept(raw);
-    if (isTerminating(lastSelected ?? raw) && hasOwnFinalizer(raw, this.runtime.name)) {
+    if (isTerminating(lastSelected ?? raw) && hasOwnFinalizer(raw, this.runtime)) {
       if (!this.lingering.has(raw.metadata.uid)) void this.linger(object);
       if (present) this.keep(present);
     } else {

@@ -1,5 +1,5 @@
 import { undecodable } from '../client/create-client.js';
-import { hasOwnFinalizer, isBookkeepingKey, withoutKeys } from '../resources/bookkeeping.js';
+import { hasOwnFinalizer, isBookkeepingKey, type Marker, withoutKeys } from '../resources/bookkeeping.js';
 import { decodeObject } from '../resources/decode.js';
 import { describeObject, type KubeObject } from '../resources/object.js';
 import { messageOf, RxkubeError } from '../support/errors.js';
@@ -7,7 +7,7 @@ import { deepFreeze, isRecord } from '../support/json.js';
 import type { WatchSpec } from './options.js';
 
 /** An object from the wire in the form that is cached: decoded, trimmed and frozen. Or why it has no such form. */
-export function prepare(spec: WatchSpec, raw: KubeObject, operator: string): KubeObject | RxkubeError {
+export function prepare(spec: WatchSpec, raw: KubeObject, operator: Marker): KubeObject | RxkubeError {
   const { apiVersion, kind, metadata } = raw;
   const { object, faults } = spec.metadataOnly
     ? { object: { apiVersion, kind, metadata }, faults: undefined }
@@ -38,7 +38,7 @@ function trim(object: KubeObject, transform: (object: KubeObject) => unknown): K
   return { ...trimmed, apiVersion, kind, metadata: kept };
 }
 
-function remedyFor(raw: KubeObject, operator: string, culprit: string): string {
+function remedyFor(raw: KubeObject, operator: Marker, culprit: string): string {
   const skipped = `It is skipped until the object or ${culprit} is corrected.`;
   if (!hasOwnFinalizer(raw, operator)) return skipped;
   return `${skipped} Until then it keeps this operator's finalizer, which op.release removes without cleanup.`;

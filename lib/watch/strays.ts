@@ -13,7 +13,7 @@ export async function* findStrays(informer: Informer, signal: AbortSignal): Asyn
   const marked: KubeObject[] = [];
   for (const { namespace } of informer.scopes) {
     for await (const { items } of listPages(runtime.api, { type, namespace, metadataOnly: true }, signal)) {
-      marked.push(...items.filter(item => carriesMarks(item, runtime.name) && !store.current(item)));
+      marked.push(...items.filter(item => carriesMarks(item, runtime) && !store.current(item)));
     }
   }
   for (const candidate of marked) {

@@ -38,12 +38,11 @@ export interface Program {
 /** Runs a TypeScript file as one process, so that signals reach the program itself. It is killed after the test. */
 export function startProgram(file: string | URL, { args = [], env, cwd = ROOT }: ProgramOptions = {}): Program {
   const path = file instanceof URL ? fileURLToPath(file) : file;
-  const child = spawn(process.execPath, ['--import', import.meta.resolve('tsx'), path, ...args], {
+  const child = spawn(process.execPath, [join(ROOT, 'spec/support/launch.mjs'), path, ...args], {
     cwd,
     env: {
       ...process.env,
       KUBECONFIG: join(ROOT, 'no-kubeconfig-was-given'),
-      TSX_TSCONFIG_PATH: join(ROOT, 'tsconfig.json'),
       ...env,
     },
     stdio: ['ignore', 'pipe', 'pipe'],

@@ -6,7 +6,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { Cluster, Credentials } from './cluster.js';
-import { matches, record, type Match, type RecordedRequest } from './proxy/requests.js';
+import { keepAnswer, matches, record, type Match, type RecordedRequest } from './proxy/requests.js';
 import { relayWatch, type WatchConditions, type WatchRelay } from './proxy/watch-relay.js';
 import { defer } from './suite.js';
 
@@ -60,8 +60,10 @@ export interface Proxy extends Credentials {
   close(): Promise<void>;
 }
 
+export type Upstream = Pick<Cluster, 'url' | 'ca' | 'directory' | 'kubeConfigFor'>;
+
 /** An HTTPS proxy before the API server that records requests and injects faults. It closes after the test. */
-export async function startProxy(cluster: Cluster, { token }: { token?: string } = {}): Promise<Proxy> {
+export async function startProxy(cluster: Upstream, { token }: { token?: string } = {}): Promise<Proxy> {
   const requests: RecordedRequest[] = [];
   const connections: number[] = [];
   const sockets = new Set<Socket>();
@@ -100,6 +102,7 @@ export async function startProxy(cluster: Cluster, { token }: { token?: string }
     const fail = () => void (isStalled() || socket.destroy());
     const outgoing = send(cluster.url + incoming.url, { method, headers, agent }, upstream => {
       request.status = upstream.statusCode;
+      if (method === 'PATCH') keepAnswer(request, upstream);
       if (fault === 'lose-response' || isStalled()) return fail();
       response.writeHead(upstream.statusCode!, upstream.headers);
       if (request.watch && upstream.statusCode === 200) {

@@ -7,8 +7,8 @@ import { temporaryDirectory } from './temporary-directory.js';
 
 const test = suite('test runner');
 
-const HARNESS = `import { suite, defer } from '${import.meta.resolve('./suite.js')}'; const test = suite('s');`;
-const PLAIN_UVU = `import { test } from '${import.meta.resolve('uvu')}';`;
+const HARNESS = `import { suite, defer } from '${new URL('suite.ts', import.meta.url)}'; const test = suite('s');`;
+const PLAIN_UVU = `import { test } from 'uvu';`;
 const FINE = `test('fine', () => {});`;
 
 /** By name: the file's source, and what the report on it must say. */

@@ -79,7 +79,11 @@ class Engine<Memory> implements Consumer {
       object => this.behaviour.blocks(object),
       uid => this.holdings.entries.get(uid)?.object,
     );
-    this.claimant = { names: [name, ...formerly], finalizer: this.behaviour.finalizer, holdings: this.holdings };
+    this.claimant = {
+      names: [name, ...formerly, ...(settings.finalizer ? [settings.finalizer] : [])],
+      finalizer: this.behaviour.finalizer,
+      holdings: this.holdings,
+    };
 
     subscriber.add(this.teardown);
     this.teardown.add(runtime.part(Claims).enrol(this.claimant));

@@ -53,7 +53,8 @@ export abstract class Lifecycle<Memory extends LifeMemory> implements Behaviour<
     protected readonly settings: ActionSettings,
     private readonly life: LifeHandlers,
   ) {
-    this.marks = new Marks(runtime.name, settings.name, settings.formerly);
+    this.marks = new Marks(runtime.name, settings.name, settings.formerly, settings.finalizer);
+    for (const finalizer of this.marks.finalizers) runtime.namedFinalizers.add(finalizer);
     this.finalizer = life.cleanup && this.marks.finalizer;
   }
 

@@ -1,19 +1,23 @@
 import { finalizerName, isStateOf, stateKey } from '../../resources/bookkeeping.js';
 import type { KubeObject } from '../../resources/object.js';
 import type { MetadataPatch } from '../engine/turn.js';
+import { isWholeFinalizer } from '../options.js';
 
 /** What one action leaves on objects, under its name and its earlier ones, and the patches that change that. */
 export class Marks {
   readonly finalizer: string;
   readonly stateKey: string;
-  private readonly finalizers: string[];
+  /** Every finalizer that it takes for its own. */
+  readonly finalizers: readonly string[];
   private readonly stateKeys: string[];
 
-  constructor(operator: string, name: string, formerly: readonly string[] = []) {
-    this.finalizer = finalizerName(operator, name);
+  constructor(operator: string, name: string, formerly: readonly string[] = [], finalizer?: string) {
+    const whole = (action: string): string => (isWholeFinalizer(action) ? action : finalizerName(operator, action));
+    const names = [name, ...formerly];
+    this.finalizer = finalizer ?? whole(name);
     this.stateKey = stateKey(operator, name);
-    this.finalizers = [name, ...formerly].map(action => finalizerName(operator, action));
-    this.stateKeys = [name, ...formerly].map(action => stateKey(operator, action));
+    this.finalizers = [...new Set([this.finalizer, ...names.map(whole)])];
+    this.stateKeys = names.filter(action => !isWholeFinalizer(action)).map(action => stateKey(operator, action));
   }
 
   hasFinalizer({ metadata }: KubeObject): boolean {

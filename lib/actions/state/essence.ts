@@ -1,6 +1,6 @@
 import { isBookkeepingKey, withoutKeys } from '../../resources/bookkeeping.js';
 import type { KubeObject } from '../../resources/object.js';
-import type { JsonRecord } from '../../support/json.js';
+import { isRecord, type JsonRecord } from '../../support/json.js';
 
 // It repeats the whole object, Secret data included.
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -18,11 +18,12 @@ export function essenceOf(object: KubeObject): Essence {
 
 /** An earlier state of `object`, as far as its essence tells. It has no status. */
 export function withEssence(object: KubeObject, apiVersion: string, essence: Essence): KubeObject {
-  const { labels = {}, annotations = {} } = essence.metadata ?? {};
+  const { labels, annotations } = essence.metadata ?? {};
+  const isFilled = (record: unknown): boolean => isRecord(record) && Object.keys(record).length > 0;
   const metadata = {
     ...withoutKeys(object.metadata, key => key === 'labels' || key === 'annotations' || key === 'managedFields'),
-    ...(Object.keys(labels).length > 0 && { labels }),
-    ...(Object.keys(annotations).length > 0 && { annotations }),
+    ...(isFilled(labels) && { labels }),
+    ...(isFilled(annotations) && { annotations }),
   };
   return { ...essence, apiVersion, kind: object.kind, metadata } as KubeObject;
 }

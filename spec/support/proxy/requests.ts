@@ -12,6 +12,8 @@ export interface RecordedRequest {
   readonly time: number;
   /** Absent until the request is answered. */
   status?: number;
+  /** For a PATCH, the body of the server's answer, once all of it has come. */
+  answer?: string;
 }
 
 /** A string is a part of the path and a RegExp is tested against the path. */
@@ -32,6 +34,12 @@ export function record(incoming: IncomingMessage, body: Buffer): RecordedRequest
     watch: ['true', '1'].includes(searchParams.get('watch') ?? ''),
     time: Date.now(),
   };
+}
+
+export function keepAnswer(request: RecordedRequest, upstream: IncomingMessage): void {
+  const chunks: Buffer[] = [];
+  upstream.on('data', (chunk: Buffer) => chunks.push(chunk));
+  upstream.on('end', () => (request.answer = Buffer.concat(chunks).toString())).on('error', () => {});
 }
 
 export function matches(request: RecordedRequest, match: Match = ''): boolean {

@@ -16,8 +16,8 @@ export interface FileResult extends Verdict {
 
 export async function runFile(file: string, lane: Lane, onOutput?: (text: string) => void): Promise<FileResult> {
   const startedAt = performance.now();
-  const entry = join(import.meta.dirname, 'file-entry.ts');
-  const child = spawn(process.execPath, ['--import', 'tsx', '--unhandled-rejections=strict', entry, file], {
+  const entry = join(import.meta.dirname, 'file-entry.mjs');
+  const child = spawn(process.execPath, ['--unhandled-rejections=strict', entry, file], {
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
     detached: HAS_PROCESS_GROUPS,
   });
