@@ -1,0 +1,56 @@
+import type { Observable } from 'rxjs';
+import { type AnsweredReview, deny, type Operator, Pod, warn } from 'rxkube';
+import { guardDelete, mutate, validate, when } from 'rxkube/operators';
+import { describeFault, newFaultsOf } from './faults.js';
+import { GATE, LABEL, OPTED_IN } from './keys.js';
+import { has, hasGate, hasReachedOperate, isControlled, protectionsOf } from './pod.js';
+import { marksFor, requestDeletion } from './request.js';
+
+type Reviews = Observable<AnsweredReview<Pod>>;
+
+const objectSelector = OPTED_IN;
+
+/** A readiness gate cannot be added later, so this is the only chance. */
+export function addReadinessGate(op: Operator): Reviews {
+  return op.mutating('readiness-gate', Pod, { operations: ['CREATE'], objectSelector }, request$ =>
+    request$.pipe(
+      when(pod => !hasGate(pod)),
+      mutate(pod => {
+        (pod.spec.readinessGates ??= []).push({ conditionType: GATE });
+      }),
+    ),
+  );
+}
+
+/** The lifecycle copes with whatever gets past this, so it need not block writes while the operator is down. */
+export function refuseMalformed(op: Operator): Reviews {
+  return op.validating('lifecycle-labels', Pod, { objectSelector, failurePolicy: 'Ignore' }, request$ =>
+    request$.pipe(
+      // A step that mends one fault may uncover another, and must not be refused for it.
+      when((pod, { options }) => isControlled(pod) && options.fieldManager !== op.name),
+      validate(({ object, previous }) =>
+        newFaultsOf(object, previous).map(fault =>
+          fault.minor ? warn(describeFault(fault)) : deny(fault.message, { field: fault.field }),
+        ),
+      ),
+    ),
+  );
+}
+
+export function guardDeletion(op: Operator): Reviews {
+  // The guard would let a terminating Pod go anyway. This way the kubelet's last DELETE passes in an outage too.
+  const matchConditions = [{ name: 'not-terminating', expression: '!has(oldObject.metadata.deletionTimestamp)' }];
+  const options = { operations: ['DELETE'], evictions: true, objectSelector, matchConditions } as const;
+  return op.validating('drain-first', Pod, options, request$ =>
+    request$.pipe(
+      when(hasGate),
+      guardDelete({
+        allowed: pod => hasReachedOperate(pod) && !has(pod, LABEL.undo) && protectionsOf(pod).length === 0,
+        begin: requestDeletion,
+        // News, such as a DELETE just after a cancellation, must not be throttled away.
+        begun: (pod, request) => !marksFor(pod, request, Date.now()),
+        waitingFor: pod => [...protectionsOf(pod), 'the PodOpsLifecycle to finish (GraceDeleteWebhook)'],
+      }),
+    ),
+  );
+}
