@@ -6,6 +6,7 @@ import { sharedCluster } from '../support/cluster.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('customResource');
+const cluster = await sharedCluster();
 const names = { group: 'schema.test', kind: 'Thing', plural: 'things', scope: 'Cluster' } as const;
 const define = (field: t.Mixed) => customResource({ ...names, versions: { v1: t.type({ spec: t.type({ field }) }) } });
 const schemaOf = (field: t.Mixed) =>
@@ -114,7 +115,6 @@ test('the API server accepts every form, and enforces it', async () => {
     subresources: { scale: { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.replicas' } },
     versions: { v1: codec, v1beta1: { codec, deprecated: 'Move to v1.' }, v1alpha1: { codec, served: false } },
   });
-  const cluster = await sharedCluster();
   await finish(operatorOn(cluster).install(Thing));
   const things = objectsOf(cluster, Thing);
 
