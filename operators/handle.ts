@@ -37,6 +37,9 @@ const CAUSES = ['create', 'update', 'delete', 'resume', 'exclude'];
  * - With `delete`, the finalizer is stored before any handler runs, and removed only after `delete` has succeeded.
  * - An excluded object loses the finalizer and state without cleanup; `exclude` runs first.
  *
+ * Caveat: if the process dies during an `update`, and the edit is undone before it starts again, there is no
+ * difference left to find. `resume` can check for that.
+ *
  * @example
  * ```ts
  * op.watch(ConfigMap).pipe(

@@ -26,19 +26,26 @@ interface List {
 const PAGE_SIZE = 500;
 // The server gives up on a list after a minute, and its own error says more than ours.
 const LIST_TIMEOUT_MS = 65_000;
+// A watch waits for such a lookup, so a dead connection must not hold it for long.
+const LOOKUP_TIMEOUT_MS = 10_000;
 
 export function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): string {
   return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
 }
 
 /** One consistent list, a page at a time. It rejects with a 410 if the pages are read too slowly. */
-export async function* listPages(api: Api, scope: Scope, signal?: AbortSignal): AsyncGenerator<Page> {
+export async function* listPages(
+  api: Api,
+  scope: Scope,
+  signal?: AbortSignal,
+  timeoutMs = LIST_TIMEOUT_MS,
+): AsyncGenerator<Page> {
   const { type, namespace, labelSelector, fieldSelector, metadataOnly } = scope;
   const accept = metadataOnly ? acceptMetadata('PartialObjectMetadataList') : undefined;
   let next: string | undefined;
   do {
     const query = { limit: PAGE_SIZE, labelSelector, fieldSelector, continue: next };
-    const call = { verb: 'list', type, namespace, query, accept, signal, timeoutMs: LIST_TIMEOUT_MS } as const;
+    const call = { verb: 'list', type, namespace, query, accept, signal, timeoutMs } as const;
     const { metadata, items } = await api.request<List>(call);
     // Taken for an empty list, a stray answer would look like the deletion of everything.
     if (!metadata?.resourceVersion || !(items === null || Array.isArray(items))) {
@@ -65,6 +72,7 @@ export async function findInScope(
 ): Promise<KubeObject | undefined> {
   const byName = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
   const fieldSelector = scope.fieldSelector ? `${scope.fieldSelector},${byName}` : byName;
-  for await (const { items } of listPages(api, { ...scope, fieldSelector }, signal)) if (items[0]) return items[0];
+  for await (const { items } of listPages(api, { ...scope, fieldSelector }, signal, LOOKUP_TIMEOUT_MS))
+    if (items[0]) return items[0];
   return undefined;
 }

@@ -30,6 +30,7 @@ export class Feed implements Root, Origin {
 
   private session?: Session<Change>;
   private checks?: (() => void)[] = [];
+  private sweepsDue = 0;
   private readonly taps = new Set<(change: Change) => void>();
 
   constructor(
@@ -75,6 +76,7 @@ export class Feed implements Root, Origin {
         informer.listen({
           synced: () => void this.begin(informer, session, onSynced).catch(session.fail),
           changed: (type, object, previous) => this.emit(type, object, previous, false),
+          relisted: () => void (onSynced ?? this.sweep(informer, session.signal)),
           delayed: error => session.gate.delayedBy(error),
           failed: session.fail,
         }),
@@ -106,16 +108,24 @@ export class Feed implements Root, Origin {
     gate.open();
     if (onSynced) return onSynced();
     for (const object of informer.store.list()) this.emit('added', object, undefined, true);
-    if (!informer.selective) return;
+    await this.sweep(informer, signal);
+  }
 
+  /** Announces the strays, one sweep at a time. It never rejects. */
+  private async sweep(informer: Informer, signal: AbortSignal): Promise<void> {
+    if (!informer.selective || ++this.sweepsDue > 1) return;
     const announced = new Set<string>();
-    const sweep = async (): Promise<void> => {
+    const attempt = async (): Promise<void> => {
+      this.sweepsDue = 1;
       for await (const object of findStrays(informer, signal)) {
-        if (!announced.has(object.metadata.uid)) this.emit('excluded', object, undefined, true);
-        announced.add(object.metadata.uid);
+        const { uid } = object.metadata;
+        if (!announced.has(uid)) this.emit('excluded', object, undefined, true);
+        announced.add(uid);
       }
     };
-    await keepTrying(sweep, signal, this.runtime.report);
+    do await keepTrying(attempt, signal, this.runtime.report).catch(() => {});
+    while (this.sweepsDue > 1 && !signal.aborted);
+    this.sweepsDue = 0;
   }
 
   private emit(type: NoticeType, object: KubeObject, previous: KubeObject | undefined, initial: boolean): void {

@@ -7,6 +7,7 @@ import type { ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
+import { deepFreeze } from '../support/json.js';
 import { sleep } from '../support/time.js';
 import type { WatchSpec } from './options.js';
 import { prepare } from './prepare.js';
@@ -19,6 +20,8 @@ export interface InformerListener {
   /** The cache is complete. Changes follow only after this call. */
   synced(): void;
   changed(type: NoticeType, object: KubeObject, previous?: KubeObject): void;
+  /** The watch had a gap, in which objects may have come and gone unseen. */
+  relisted(): void;
   delayed(error: unknown): void;
   failed(error: unknown): void;
 }
@@ -118,6 +121,7 @@ export class Informer implements Mirror {
       else this.drop('deleted', cached);
     }
     for (const { object } of listed.values()) if (object) this.keep(object);
+    for (const listener of this.listeners) listener.relisted();
     this.unlisted.delete(scope);
     this.admitWaiting();
     return position;
@@ -177,33 +181,37 @@ export class Informer implements Mirror {
   private async followDeparture(object: KubeObject, lastSelected: KubeObject | undefined): Promise<void> {
     const raw = await this.lookUp(object, { anywhere: true });
     if (!raw) return this.drop('deleted', object);
-    const present = this.accept(raw);
-    if (isTerminating(lastSelected ?? raw) && hasOwnFinalizer(raw, this.runtime)) {
-      if (!this.lingering.has(raw.metadata.uid)) void this.linger(object);
-      if (present) this.keep(present);
-    } else {
-      this.drop('excluded', present ?? Object.freeze({ ...object, metadata: Object.freeze(raw.metadata) }));
-    }
+    if (!isTerminating(lastSelected ?? raw) || !hasOwnFinalizer(raw, this.runtime)) return this.exclude(object, raw);
+    if (!this.lingering.has(raw.metadata.uid)) void this.linger(object);
+    this.put(raw);
   }
 
   /** An object that left while terminating stays selected for its cleanup. No watch tells us of it, so we poll. */
   private async linger(object: KubeObject): Promise<void> {
     this.lingering.add(object.metadata.uid);
-    while (await this.stillCached(object)) {
-      try {
-        const raw = await this.lookUp(object, { anywhere: true });
-        if (!raw) this.drop('deleted', this.store.current(object) ?? object);
-        else if (this.store.current(object)) this.put(raw);
-      } catch (error) {
+    for (let owed = true; owed;) {
+      await sleep(LINGER_POLL_MS, this.stopped);
+      owed = await this.pollLingering(object).catch((error: unknown) => {
         if (!this.stopped.aborted) this.runtime.report(error);
-      }
+        return !this.stopped.aborted;
+      });
     }
     this.lingering.delete(object.metadata.uid);
   }
 
-  private async stillCached(object: KubeObject): Promise<boolean> {
-    await sleep(LINGER_POLL_MS, this.stopped);
-    return !this.stopped.aborted && this.store.current(object) !== undefined;
+  /** Resolves with whether the object still waits for our cleanup. */
+  private async pollLingering(object: KubeObject): Promise<boolean> {
+    const raw = await this.lookUp(object, { anywhere: true });
+    const cached = this.store.current(object);
+    if (!cached) return false;
+    if (!raw) this.drop('deleted', cached);
+    else if (hasOwnFinalizer(raw, this.runtime)) this.put(raw);
+    else if (!(await this.lookUp(object))) this.exclude(cached, raw);
+    return raw !== undefined && hasOwnFinalizer(raw, this.runtime);
+  }
+
+  private exclude(cached: KubeObject, raw: KubeObject): void {
+    this.drop('excluded', this.accept(raw) ?? deepFreeze({ ...cached, metadata: raw.metadata }));
   }
 
   private admitWaiting(): void {

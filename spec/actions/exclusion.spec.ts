@@ -171,6 +171,32 @@ for (const [how, select] of Object.entries(selections)) {
   });
 }
 
+test('a stray that came and went during a gap in the watch is found after the relist', async () => {
+  const { maps, proxy, start, released } = await scene();
+  const op = start();
+  collect(op.watch(ConfigMap, { labelSelector: 'on' }).pipe(handle('h', { delete() {} })));
+  await waitFor(
+    () => proxy.openWatches().length && proxy.find({ watch: false }).filter(list => list.status).length === 2,
+  );
+  await maps.create('a', { metadata: { finalizers: [OURS] } });
+  proxy.injectLine({ type: 'ERROR', object: { code: 410 } });
+  await released('a');
+});
+
+test("outside a server-side selector, a cleaned-up object that waits on another's finalizer leaves the cache", async () => {
+  const { maps, start } = await scene();
+  const watch = start().watch(ConfigMap, { labelSelector: 'on' });
+  const changes = collect(watch);
+  const finalize = ({ object }: any) => !object.metadata.labels || Promise.reject(new Error('busy'));
+  collect(watch.pipe(reconcile('h', () => {}, { finalize, retry: { maxMs: 20 } })));
+  await maps.create('a', { metadata: { labels: { on: 'yes' }, finalizers: ['other.io/x'] } });
+  await maps.untilFinalizers('a', 'other.io/x', OURS);
+  await maps.delete('a');
+  await maps.label('a', { on: null });
+  await includes(() => summary(changes), 'excluded a');
+  assert.equal([await maps.finalizers('a'), watch.list()], [['other.io/x'], []]);
+});
+
 test('a predicate that throws is reported and changes nothing', async () => {
   const { maps, handlers, start, handled, barrier } = await scene();
   const op = start();

@@ -108,6 +108,25 @@ test('handle tells create, update and resume apart, with previous and diff, also
   ]);
 });
 
+test('an edit that is undone while its update waits to be retried is undone outside too', async () => {
+  const { things, start } = await scene();
+  const sizes: string[] = [];
+  const update = async ({ previous, object }: any) => {
+    sizes.push(`${previous.spec.size}>${object.spec.size}`);
+    if (object.spec.size === 1) return;
+    await things.patch('a', { spec: { size: 1 } });
+    await waitFor(() => watch.get('a')!.spec.size === 1);
+    throw new Error('halfway');
+  };
+  const watch = start().watch(Widget);
+  const outcomes = collect(watch.pipe(handle('h', { create() {}, update }, { retry: { initialMs: 1 } })));
+  await things.create('a', { spec: { size: 1 } });
+  await countOf(outcomes, 1);
+  await things.patch('a', { spec: { size: 2 } });
+  await countOf(outcomes, 3);
+  assert.equal(sizes, ['1>2', '2>1']);
+});
+
 test('one call at a time per object, bounded across objects, and a burst collapses to the latest state', async () => {
   const { things, start } = await scene('configmaps');
   const [release, seen] = [latch(), [] as string[]];

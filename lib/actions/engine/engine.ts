@@ -154,7 +154,10 @@ class Engine<Memory> implements Consumer {
       const term = this.runtime.leadership.termFor(entry.uid);
       if (!term) return this.standby.park(entry);
       this.standby.release(entry);
-      if (entry.term !== term && this.runtime.leadership.contested) this.behaviour.tookOver?.(entry);
+      if (entry.term !== term && this.runtime.leadership.contested) {
+        entry.failure = undefined;
+        this.behaviour.tookOver?.(entry);
+      }
       entry.term = term;
       if (this.waitsForNamesake(entry)) return undefined;
 

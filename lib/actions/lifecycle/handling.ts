@@ -27,6 +27,8 @@ export interface HandleMemory extends LifeMemory {
   resumed: boolean;
   /** The whole of the state that the annotation `text` stands for. The annotation may hold only digests of it. */
   handled?: { text: string; object: KubeObject };
+  /** The state of an `update` that was called but not recorded. It may have had its effect all the same. */
+  attempted?: KubeObject;
   /** An unreadable annotation that has been reported. */
   reported?: string;
 }
@@ -65,6 +67,8 @@ export class Handling extends Lifecycle<HandleMemory> {
     if (resumeDue) return this.step(entry, 'resume', progress, false);
     if (!progress) return this.step(entry, 'create', undefined, true);
     if (progress.diff.length > 0) return this.step(entry, 'update', progress, true);
+    const undone = memory.attempted && progressSince(memory.attempted, entry.object);
+    if (undone?.diff.length) return this.step(entry, 'update', undone, true);
     return this.isRequeueDue(entry) ? this.step(entry, memory.requeue!.cause as LiveCause, progress, false) : undefined;
   }
 
@@ -88,6 +92,7 @@ export class Handling extends Lifecycle<HandleMemory> {
       cause,
       run: async turn => {
         const { object, memory } = entry;
+        if (records && progress && progress.previous !== memory.attempted) memory.attempted = object;
         if (handler) await this.callAndStore(entry, turn, handler, progress ?? {});
         memory.resumed = true;
         // What is recorded is what the handler saw, so a change that came meanwhile is still an update.
@@ -103,7 +108,7 @@ export class Handling extends Lifecycle<HandleMemory> {
     await turn.writeMetadata(({ metadata }) =>
       metadata.annotations?.[key] === text ? undefined : { annotations: { [key]: text } },
     );
-    memory.handled = { text, object };
+    [memory.handled, memory.attempted] = [{ text, object }, undefined];
   }
 
   /** `undefined` for an object that has never been handled. */

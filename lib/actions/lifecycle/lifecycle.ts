@@ -73,7 +73,7 @@ export abstract class Lifecycle<Memory extends LifeMemory> implements Behaviour<
   }
 
   tookOver({ memory }: Entry<Memory>): void {
-    memory.confirmed = false;
+    [memory.confirmed, memory.done, memory.handover] = [false, undefined, undefined];
   }
 
   marked(object: KubeObject): boolean {
@@ -120,7 +120,9 @@ export abstract class Lifecycle<Memory extends LifeMemory> implements Behaviour<
       case 'let-go': {
         const { at = 0, version } = memory.handover ?? {};
         const waitMs = version === object.metadata.resourceVersion ? at - performance.now() : 0;
-        return waitMs > 0 ? { waitMs } : { cause: 'exclude', run: turn => this.letGo(entry, turn) };
+        return waitMs > 0
+          ? { waitMs }
+          : this.confirmed(entry, { cause: 'exclude', run: turn => this.letGo(entry, turn) });
       }
     }
   }

@@ -1,0 +1,106 @@
+import { type Observable, Subject } from 'rxjs';
+import { ConfigMap } from 'rxkube';
+import { filter, handle } from 'rxkube/operators';
+import { waitFor } from 'rxkube/testing';
+import * as assert from 'uvu/assert';
+import type { Term } from '../../lib/election/leadership.js';
+import { Runtime } from '../../lib/runtime/runtime.js';
+import { watchMembers } from '../../lib/watch/members.js';
+import { startProxy } from '../support/proxy.js';
+import { cluster, collect, NAME, objects, silent } from '../support/scene.js';
+import { defer, suite } from '../support/suite.js';
+
+const test = suite('a replica that takes over');
+
+/** Two replicas whose terms the test hands out, each behind its own proxy, that keep one set of outside resources. */
+async function replicas() {
+  const maps = await objects();
+  const outside = new Set<string>();
+  const control = { excluding: true };
+  const handlers = {
+    create: ({ object }: any) => outside.add(object.metadata.name),
+    delete: ({ object }: any) => outside.delete(object.metadata.name),
+    exclude: ({ object }: any) =>
+      control.excluding ? outside.delete(object.metadata.name) : Promise.reject(new Error('busy')),
+  };
+  async function replica() {
+    const proxy = await startProxy(cluster);
+    const changes$ = new Subject<void>();
+    let current: { term: Term; lose(): void } | undefined;
+    const leadership = () => ({
+      contested: true,
+      leader$: new Subject() as Observable<boolean>,
+      changes$,
+      termFor: () => current?.term,
+      join: () => () => {},
+    });
+    const runtime = new Runtime({
+      name: NAME,
+      kubeConfig: proxy.kubeConfig,
+      namespaces: [maps.namespace],
+      logger: silent,
+      leadership,
+    });
+    defer(() => runtime.shutdown.run());
+    const watch = watchMembers(runtime).watch(ConfigMap);
+    const outcomes = collect(watch.pipe(filter({ labels: 'on' }), handle('h', handlers, { retry: { maxMs: 20 } })));
+    await runtime.readiness.ready();
+    const setLeading = (leading: boolean) => {
+      current?.lose();
+      const controller = new AbortController();
+      current = leading
+        ? { term: { signal: controller.signal, enter: () => () => {} }, lose: () => controller.abort() }
+        : undefined;
+      changes$.next();
+    };
+    const caughtUp = async () => {
+      const { resourceVersion } = (await maps.get('a')).metadata;
+      await waitFor(() => watch.get('a')!.metadata.resourceVersion === resourceVersion);
+    };
+    return { proxy, outcomes, setLeading, caughtUp };
+  }
+  const [a, b] = [await replica(), await replica()];
+  a.setLeading(true);
+  await maps.create('a', { metadata: { labels: { on: 'yes' } } });
+  await waitFor(() => a.outcomes.length);
+  const handOver = (from: typeof a, to: typeof a) => (from.setLeading(false), to.setLeading(true));
+  const handledAnew = () => maps.until('a', map => !JSON.stringify(map.metadata.annotations).includes('leaving'));
+  return { maps, outside, control, a, b, handOver, handledAnew };
+}
+
+test('does not run `exclude` on a stale copy of an object that has matched again', async () => {
+  const { maps, outside, control, a, b, handOver, handledAnew } = await replicas();
+  control.excluding = false;
+  await maps.label('a', { on: null });
+  await waitFor(() => a.outcomes.some(({ type }) => type === 'retrying'));
+  await b.caughtUp();
+  const release = b.proxy.holdWatchEvents();
+  await maps.label('a', { on: 'yes' });
+  await handledAnew();
+  control.excluding = true;
+  handOver(a, b);
+  await waitFor(() => b.proxy.find(/\/a$/).some(request => request.status));
+  release();
+  await b.caughtUp();
+  assert.equal([[...outside], b.proxy.writes()], [['a'], []]);
+});
+
+test('runs `exclude` again if another replica has created the object since it last ran', async () => {
+  const { maps, outside, a, b, handOver, handledAnew } = await replicas();
+  const mend = a.proxy.intercept(request => request.body.includes('"finalizers":[]'), { status: 500 });
+  await maps.label('a', { on: null });
+  await waitFor(() => a.outcomes.some(({ type }) => type === 'retrying'));
+  a.setLeading(false);
+  mend();
+  await maps.label('a', { on: 'yes' });
+  b.setLeading(true);
+  await handledAnew();
+  b.setLeading(false);
+  await maps.label('a', { on: null });
+  await a.caughtUp();
+  handOver(b, a);
+  await maps.untilFinalizers('a');
+  assert.equal([...outside], []);
+});
+
+test.run();
