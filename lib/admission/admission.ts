@@ -6,7 +6,7 @@ import { sleep } from '../support/time.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
 import { checkConfigurations } from './check-configurations.js';
 import { PROBE_PATH } from './configuration.js';
-import { type Declaration, Declarations, type Entry, inspectPipeline, knownTarget } from './declaration.js';
+import { ANYTHING, type Declaration, Declarations, type Entry, inspectPipeline, knownTarget } from './declaration.js';
 import { Dispatch } from './dispatch.js';
 import { findTarget } from './find-target.js';
 import { Registrar } from './registrar.js';
@@ -31,6 +31,8 @@ export class Admission {
   private commonRoutes: (() => void)[] = [];
   private registering?: { registrar: Registrar; removeProbe: () => void };
   private lastRegistrar?: Registrar;
+  /** How many withdrawals have yet to be stored. The registrar outlasts them. */
+  private deregistering = 0;
   private auditing?: Promise<void>;
 
   constructor(private readonly webhooks: Webhooks) {
@@ -80,19 +82,19 @@ export class Admission {
   /** Finds the faults of hand-written configurations, against every declared pipeline. */
   async check(given?: readonly Manifest[]): Promise<RxkubeError[]> {
     const { runtime } = this;
-    const entries = this.declared().map(async (declaration): Promise<Entry[]> => {
+    const entries = this.declared().map(async (declaration): Promise<Entry> => {
       const { path, resource } = declaration;
       try {
         const target =
           this.served.get(path)?.target ?? knownTarget(resource) ?? (await runtime.discovery.resolve(resource));
-        return [{ declaration, target }];
+        return { declaration, target };
       } catch (error) {
         // It is being reported and awaited. Until then it counts as a pipeline for anything.
-        if (hasCode(error, 'unknown-resource')) return [{ declaration, target: knownTarget({ name: '*' })! }];
+        if (hasCode(error, 'unknown-resource')) return { declaration, target: ANYTHING };
         throw error;
       }
     });
-    return checkConfigurations(this.webhooks, (await Promise.all(entries)).flat(), given);
+    return checkConfigurations(this.webhooks, await Promise.all(entries), given);
   }
 
   /** Pipelines that start together share one check, and no finding is told twice. */
@@ -135,9 +137,11 @@ export class Admission {
       if (runtime.shutdown.begun || this.served.get(path) !== pipeline) return;
       this.served.delete(path);
       this.withdrawn.add(path);
+      this.deregistering++;
       await this.registering?.registrar
         .sync()
         .catch((error: unknown) => runtime.shutdown.begun || runtime.report(error));
+      this.deregistering--;
     }
     if (!runtime.shutdown.begun) this.rearrange();
   }
@@ -158,6 +162,7 @@ export class Admission {
     }
 
     if (all.every(({ standing }) => standing === 'failed')) {
+      if (this.deregistering > 0) return;
       this.registering?.registrar.stop();
       this.registering?.removeProbe();
       this.registering = undefined;

@@ -3,7 +3,7 @@ import type { KubeObject } from '../resources/object.js';
 import { checkResource, EVERY_RESOURCE, type Resource } from '../resources/resource.js';
 import { collectParts } from '../selection/parts.js';
 import { checkFunction, checkKeys, checkNumber, isDnsLabel, isDnsName } from '../support/arguments.js';
-import { invalidArgument, quote } from '../support/errors.js';
+import { hasCode, invalidArgument, quote } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
 import { checkBuilt } from '../webhooks/fold.js';
 import type { AdmissionRequest } from './request.js';
@@ -62,6 +62,8 @@ export interface Target {
   readonly plural: string;
   readonly kind?: string;
 }
+
+export const ANYTHING: Target = { group: '*', version: '*', plural: '*' };
 
 export interface Entry {
   readonly declaration: Declaration;
@@ -149,7 +151,7 @@ export function declare(
 
 /** `undefined` for a resource that needs discovery. */
 export function knownTarget({ name, type }: Resource): Target | undefined {
-  return name === EVERY_RESOURCE ? { group: '*', version: '*', plural: '*' } : type;
+  return name === EVERY_RESOURCE ? ANYTHING : type;
 }
 
 export function checkTarget({ type, name, evictions }: Declaration, { group, plural }: Target): void {
@@ -159,7 +161,14 @@ export function checkTarget({ type, name, evictions }: Declaration, { group, plu
 
 /** Builds the pipeline without subscribing it, and throws on one that cannot work. Returns the versions it names. */
 export function inspectPipeline({ type, name, operations, pipeline }: Declaration): string[] {
-  const parts = collectParts(() => checkBuilt(pipeline(NEVER)));
+  const parts = collectParts(() => {
+    try {
+      checkBuilt(pipeline(NEVER));
+    } catch (error) {
+      // Anything else may pass, as when a cache is read before it has synced. If not, each request is denied for it.
+      if (hasCode(error, 'invalid-argument') || hasCode(error, 'invalid-selector')) throw error;
+    }
+  });
   const uses = (operator: string): boolean => parts.some(part => part.operator === operator);
   const where = `op.${type}(${quote(name)})`;
   if (type === 'validating' && uses('mutate')) throw invalidArgument(`${where} cannot mutate`, 'Use op.mutating.');

@@ -1,6 +1,6 @@
 import { of } from 'rxjs';
 import { decodeObject, type Fault } from '../resources/decode.js';
-import { describeObject } from '../resources/object.js';
+import { keyOf } from '../resources/object.js';
 import { messageOf, RxkubeError } from '../support/errors.js';
 import { type Folded, foldPipeline } from '../webhooks/fold.js';
 import { ALLOWED, type Answer, answerOf, failedAnswer } from './answer.js';
@@ -52,7 +52,9 @@ function conclude(declaration: Declaration, link: AdmissionLink, { values, end, 
   const answer = answerOf(denials, warnings);
   const fail = (code: string, problem: string, remedy: string, because?: unknown): Answer => {
     const who = `The ${declaration.type} pipeline "${declaration.name}" of ${link.context.operator}`;
-    const what = `${link.wire.operation} of ${describeObject(link.original)}`;
+    const { kind, metadata } = link.original;
+    const name = metadata.name ?? `${metadata.generateName ?? ''}*`;
+    const what = `${link.wire.operation} of ${kind} ${keyOf({ ...metadata, name })}`;
     return failedAnswer(new RxkubeError(code, `${who}, on ${what}, ${problem}`, remedy, { cause: because }), answer);
   };
 

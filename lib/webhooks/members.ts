@@ -36,8 +36,12 @@ export function webhookMembers(webhooks: Webhooks): WebhookMembers {
     fetch: fetchHandlerFor(routes),
     certificates: source<ServingCertificate>(runtime, 'the webhook certificate', async ({ subscriber, gate }) => {
       subscriber.add(webhooks.hold());
-      const { served$ } = await webhooks.endpoint.certificates();
-      served$
+      const certificates = await webhooks.endpoint.certificates().catch((error: unknown) => {
+        // A close that cuts the start short completes the stream.
+        if (!runtime.shutdown.begun) throw error;
+      });
+      if (!certificates) return;
+      certificates.served$
         .pipe(
           distinctUntilChanged((a, b) => a.cert === b.cert),
           map(({ cert, key }) => ({ cert, key })),

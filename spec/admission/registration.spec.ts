@@ -1,4 +1,4 @@
-import { map, tap } from 'rxjs';
+import { lastValueFrom, map, merge, tap } from 'rxjs';
 import { ConfigMap, deny, type Operator, Pod, resource, Secret } from 'rxkube';
 import { mutate, validate } from 'rxkube/operators';
 import { waitFor } from 'rxkube/testing';
@@ -97,6 +97,22 @@ test('unsubscribing one pipeline stops just that one, and the last takes the con
   await waitFor(async () => (await submit(ns)).status === 201);
   await op.start(noBad(op, 'first'));
   assert.is((await submit(ns)).status, 403);
+});
+
+test('pipelines that are unsubscribed moments apart are all withdrawn', async () => {
+  const op = observedOperator(cluster, { namespaces: [await cluster.namespace()] });
+  const subscriptions = ['a', 'b', 'c', 'd'].map(name => noBad(op, name).subscribe());
+  await op.ready();
+  subscriptions.forEach((subscription, i) => setTimeout(() => subscription.unsubscribe(), i * 5));
+  await waitFor(async () => (await cluster.api('GET', validatingPath(op.name))).status === 404);
+  assert.equal(op.faults, []);
+});
+
+test('a close during the start completes every stream without an error', async () => {
+  const op = observedOperator(cluster, { namespaces: [await cluster.namespace()] });
+  const ended = lastValueFrom(merge(noBad(op), op.certificates), { defaultValue: undefined });
+  await Promise.all([op.close(), ended]);
+  assert.equal(op.faults, []);
 });
 
 test('case 20: no invalid object gets in during a graceful restart', async () => {
