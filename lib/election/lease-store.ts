@@ -92,10 +92,10 @@ export class LeaseStore {
   private async list(): Promise<string> {
     const askedAt = performance.now();
     const { items, metadata } = await this.settings.api.request<{
-      items: Lease[];
+      items?: Lease[] | null;
       metadata: { resourceVersion: string };
     }>(this.call({ verb: 'list' }));
-    this.sightings.sawAll(items, askedAt, performance.now());
+    this.sightings.sawAll(items ?? [], askedAt, performance.now());
     this.synced = true;
     this.settings.onChange();
     return metadata.resourceVersion;

@@ -1,3 +1,4 @@
+import { CONFIGURATION_TYPES } from '../admission/configuration.js';
 import { admissionPermissions } from '../admission/permissions.js';
 import { conversionRules, installRules, migrateRules } from '../crds/permissions.js';
 import { electionSettings, leaseVerbs } from '../election/options.js';
@@ -51,6 +52,12 @@ export function rightsFor(
       grants.add(needed.home, [namespace]);
       grants.add(needed.watched, namespaces);
     }
+  }
+
+  // For the check of hand-written configurations at start. It is not worth a ClusterRole to a confined operator.
+  if (!manage && !namespaces && declared.admissions.length > 0) {
+    const types = Object.values(CONFIGURATION_TYPES);
+    grants.add(types.map(({ group, plural }) => ({ apiGroups: [group], resources: [plural], verbs: ['list'] })));
   }
 
   if (leaderElection) {

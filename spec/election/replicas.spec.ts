@@ -7,6 +7,7 @@ import { startProxy } from '../support/proxy.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('replicas as processes', { timeoutMs: 120_000 });
+const cluster = await sharedCluster();
 const LEASE_MS = 2000;
 const OBJECTS = 9;
 
@@ -21,7 +22,6 @@ const leaseOf = ({ shards, uid }: Call) =>
   shards === 1 ? 'by-1.example.com' : `by-3.example.com-shard-${shardOf(uid, 3)}-of-3`;
 
 test('under a cut connection, a long pause and kill -9, only a lease’s holder starts handlers, and all get handled', async () => {
-  const cluster = await sharedCluster();
   const namespace = await cluster.namespace();
   const configMaps = `/api/v1/namespaces/${namespace}/configmaps`;
   const names = Array.from({ length: OBJECTS }, (_, i) => `object-${i}`);

@@ -61,7 +61,7 @@ export async function deploy(cluster: Cluster, build: Build, edit?: (objects: an
   const { op, pipelines } = build({ kubeConfig, logger, webhooks: { host: '127.0.0.1', service: { port } } });
   defer(() => op.close());
   merge(...pipelines).subscribe({ error: error => logged.push(error.message) });
-  return { op, logged, objects };
+  return { op, logged, objects, port };
 }
 
 function inForce(cluster: Cluster, user: string, { metadata: { namespace }, rules: [rule] }: any) {

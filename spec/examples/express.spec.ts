@@ -6,9 +6,9 @@ import { startProxy } from '../support/proxy.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('the Express example');
+const cluster = await sharedCluster();
 
 test('it serves its cache, streams changes, publishes, and exits by itself with a stream open', async () => {
-  const cluster = await sharedCluster();
   const [namespace, proxy] = await Promise.all([cluster.namespace(), startProxy(cluster)]);
   const configMaps = `/api/v1/namespaces/${namespace}/configmaps`;
   const program = startProgram('examples/express/main.ts', { env: { KUBECONFIG: proxy.kubeconfigPath, PORT: '0' } });

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConfigMap, createOperator } from 'rxkube';
 import { handle } from 'rxkube/operators';
@@ -6,7 +6,7 @@ import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { parse } from 'yaml';
 import { sharedCluster } from '../support/cluster.js';
-import { suite } from '../support/suite.js';
+import { defer, suite } from '../support/suite.js';
 import { temporaryDirectory } from '../support/temporary-directory.js';
 import { type Build, deploy } from './deployed.js';
 
@@ -14,7 +14,14 @@ const test = suite('the examples’ manifests', { timeoutMs: 90_000 });
 const cluster = await sharedCluster();
 const EXAMPLES = new URL('../../examples/', import.meta.url);
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
-const SINK_FILE = join(temporaryDirectory(), 'changes.ndjson');
+const POD = { containers: [{ name: 'app', image: 'example:1' }] };
+const FILES = temporaryDirectory();
+const SINK_FILE = join(FILES, 'changes.ndjson');
+
+// For the example that brings its own certificate. The API server's is valid for loopback.
+process.env.TLS_DIR = FILES;
+for (const part of ['crt', 'key'])
+  copyFileSync(join(cluster.directory, `apiserver.${part}`), join(FILES, `tls.${part}`));
 
 async function create(collection: string, object: object): Promise<string> {
   const { status, body } = await cluster.api('POST', collection, object);
@@ -26,7 +33,43 @@ const until = (path: string, accept: (object: any) => unknown) =>
 const gone = (path: string) => until(path, ({ code }) => code === 404);
 
 /** What makes each example do its work, in a fresh namespace. One that has no entry only has to become ready. */
-const WORK: Record<string, (namespace: string) => Promise<unknown>> = {
+const WORK: Record<string, (namespace: string, port: number) => Promise<unknown>> = {
+  async 'block-creation'(namespace) {
+    const spec = { sizeGb: 1, public: true, replicas: 2 };
+    const object = { apiVersion: 'example.com/v1', kind: 'Database', metadata: { name: 'a' }, spec };
+    const databases = `/apis/example.com/v1/namespaces/${namespace}/databases`;
+    assert.match((await cluster.api('POST', databases, object)).body.message, 'databases must be private');
+    await create(databases, { ...object, spec: { ...spec, public: false } });
+  },
+
+  async 'mutating-defaults'(namespace) {
+    const metadata = { name: 'a', labels: { 'example.com/defaults': 'true' } };
+    const path = await create(`/api/v1/namespaces/${namespace}/pods`, { metadata, spec: POD });
+    await until(path, ({ spec }) => spec.containers[0].resources.requests.cpu === '100m');
+  },
+
+  async 'hand-written-webhook'(namespace, port) {
+    const rule = { apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['deployments'] };
+    const clientConfig = { url: `https://127.0.0.1:${port}/`, caBundle: btoa(cluster.ca) };
+    const webhook = {
+      name: 'a.example.com',
+      clientConfig,
+      rules: [rule],
+      admissionReviewVersions: ['v1'],
+      sideEffects: 'None',
+    };
+    const configurations = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
+    const configuration = await create(configurations, { metadata: { name: namespace }, webhooks: [webhook] });
+    defer(() => cluster.api('DELETE', configuration));
+    const labels = { app: 'a' };
+    const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: POD } };
+    const path = await create(`/apis/apps/v1/namespaces/${namespace}/deployments`, { metadata: { name: 'a' }, spec });
+    await waitFor(
+      () => cluster.api('PATCH', `${path}?dryRun=All`, { spec: { replicas: 0 } }),
+      ({ body }) => body.message?.includes('must not be set to zero'),
+    );
+  },
+
   async express(namespace) {
     const metadata = { name: 'shop', labels: { 'flags.example.com/flags': 'published' } };
     const path = await create(`/api/v1/namespaces/${namespace}/configmaps`, { metadata, data: { search: 'on' } });
@@ -75,8 +118,7 @@ const WORK: Record<string, (namespace: string) => Promise<unknown>> = {
 
   async 'grace-delete'(namespace) {
     const metadata = { name: 'a', labels: { 'kusionstack.io/control': 'true' } };
-    const spec = { containers: [{ name: 'app', image: 'example:1' }] };
-    const path = await create(`/api/v1/namespaces/${namespace}/pods`, { metadata, spec });
+    const path = await create(`/api/v1/namespaces/${namespace}/pods`, { metadata, spec: POD });
     await until(path, ({ status }) => status.conditions?.some(({ type }: any) => type.endsWith('/service-ready')));
     const eviction = { apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name: 'a' } };
     assert.is((await cluster.api('POST', `${path}/eviction`, eviction)).status, 429);
@@ -93,12 +135,12 @@ const SETTINGS: Record<string, unknown> = {
 
 for (const name of readdirSync(EXAMPLES).filter(name => existsSync(new URL(`${name}/operator.ts`, EXAMPLES)))) {
   test(`${name}: they are accepted, and it works with its ServiceAccount’s token`, async () => {
-    const { build } = await import(new URL(`${name}/operator.ts`, EXAMPLES).href);
+    const { build } = await import(`../../examples/${name}/operator.ts`);
     const foreignCrd = new URL(`${name}/crd.yaml`, EXAMPLES);
     if (existsSync(foreignCrd)) await create(CRDS, parse(readFileSync(foreignCrd, 'utf8')));
-    const { op, logged } = await deploy(cluster, options => build(options, SETTINGS[name]));
+    const { op, logged, port } = await deploy(cluster, options => build(options, SETTINGS[name]));
     await op.ready({ timeoutMs: 40_000 });
-    await WORK[name]?.(await cluster.namespace());
+    await WORK[name]?.(await cluster.namespace(), port);
     await op.close();
     assert.equal(
       logged.filter(line => /forbidden|Grant the verb|Set leaderElection/i.test(line)),

@@ -10,6 +10,7 @@ import { startProgram } from '../support/process.js';
 import { defer, suite } from '../support/suite.js';
 
 const test = suite('a rolling restart', { timeoutMs: 120_000 });
+const cluster = await sharedCluster();
 const HOST = '127.0.0.1';
 
 /** Repeats `step` until the result is called, or the test ends. */
@@ -50,7 +51,6 @@ async function startBalancer() {
 }
 
 test('two replicas behind a balancer are replaced under steady traffic: no request fails, nothing invalid gets in', async () => {
-  const cluster = await sharedCluster();
   const [namespace, balancer] = await Promise.all([cluster.namespace(), startBalancer()]);
 
   async function startReplica() {
