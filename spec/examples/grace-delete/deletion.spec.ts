@@ -7,7 +7,7 @@ import { conditionOf, has, protectionsOf } from '../../../examples/grace-delete/
 import { THROTTLE_MS } from '../../../examples/grace-delete/request.js';
 import { cluster, collect, latch, startOperator } from '../../support/scene.js';
 import { suite } from '../../support/suite.js';
-import { GATE_ON, LB, must, podsIn, startExample } from './support.js';
+import { GATE_ON, generatedAccount, LB, must, podsIn, startExample } from './support.js';
 
 const test = suite('examples/grace-delete: deletion');
 
@@ -16,14 +16,18 @@ const balanced = new Set<string>();
 let example: Awaited<ReturnType<typeof startExample>>;
 
 test.before(async () => {
-  example = await startExample({
-    ...GATE_ON,
-    preCheck: pod => !has(pod, 'busy'),
-    balancer: {
-      add: ({ metadata }) => balanced.add(metadata.name),
-      remove: ({ metadata }) => drained.opened.then(() => balanced.delete(metadata.name)),
+  const { kubeConfig } = await generatedAccount();
+  example = await startExample(
+    {
+      ...GATE_ON,
+      preCheck: pod => !has(pod, 'busy'),
+      balancer: {
+        add: ({ metadata }) => balanced.add(metadata.name),
+        remove: ({ metadata }) => drained.opened.then(() => balanced.delete(metadata.name)),
+      },
     },
-  });
+    { kubeConfig },
+  );
 });
 
 /** Every state of every Pod in a namespace, from now on. */

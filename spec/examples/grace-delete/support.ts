@@ -1,6 +1,7 @@
 import type { OperatorOptions } from 'rxkube';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
+import { parseAllDocuments } from 'yaml';
 import { GATE, LABEL, PROTECTION_PREFIX } from '../../../examples/grace-delete/keys.js';
 import { build, type Settings } from '../../../examples/grace-delete/operator.js';
 import { conditionOf } from '../../../examples/grace-delete/pod.js';
@@ -20,6 +21,13 @@ export async function startExample(settings: Settings, options: Partial<Operator
   pipelines.forEach(collect);
   await op.ready();
   return { op, errors };
+}
+
+/** An account with the rights that the example's manifests grant, and no others. */
+export function generatedAccount() {
+  const { op, rules } = build({ logger: silent }, GATE_ON);
+  const documents = parseAllDocuments(op.manifests({ image: 'image', rules }));
+  return cluster.serviceAccount(documents.flatMap(document => document.toJS().rules ?? []));
 }
 
 export async function must(...request: Parameters<typeof cluster.api>) {
