@@ -76,7 +76,7 @@ export function createRequest(
     operation: wire.operation,
     object,
     previous,
-    user: { username: '', groups: [], ...wire.userInfo },
+    user: userOf(wire),
     dryRun: wire.dryRun === true,
     subresource: wire.subResource || undefined,
     eviction: wire.eviction === true,
@@ -102,6 +102,10 @@ const LAZY: PropertyDescriptorMap & ThisType<{ [LINK]: AdmissionLink }> = {
     },
   },
 };
+
+export function userOf({ userInfo }: WireRequest): UserInfo {
+  return userInfo?.username && userInfo.groups ? (userInfo as UserInfo) : { username: '', groups: [], ...userInfo };
+}
 
 export function admissionLinkOf(request: unknown, operator: string): AdmissionLink {
   const link = linkOf(request, operator);

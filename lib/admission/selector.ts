@@ -19,9 +19,9 @@ const TERMS: Record<string, (key: string, values: string) => string> = {
 /** Checks a selector in either form, and returns it as the API server stores it. */
 export function toSelector(where: string, given: LabelSelector | string | undefined): LabelSelector | undefined {
   if (given === undefined) return undefined;
-  const selector = typeof given === 'string' ? { matchExpressions: parseLabelSelector(given) } : given;
+  const selector: LabelSelector = typeof given === 'string' ? { matchExpressions: parseLabelSelector(given) } : given;
   checkKeys(where, selector, ['matchLabels', 'matchExpressions']);
-  const { matchLabels = {}, matchExpressions = [] } = selector as LabelSelector;
+  const { matchLabels = {}, matchExpressions = [] } = selector;
   if (!isRecord(matchLabels) || !Array.isArray(matchExpressions)) {
     throw invalidArgument(`${where} is malformed`, 'matchLabels is an object, and matchExpressions a list.');
   }

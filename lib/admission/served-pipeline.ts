@@ -9,7 +9,7 @@ import type { Deadline } from '../webhooks/deadline.js';
 import { ALLOWED, type Answer, failedAnswer } from './answer.js';
 import { type Declaration, knownTarget, type Target } from './declaration.js';
 import { asDeletion } from './eviction.js';
-import type { AdmissionRequest, ReviewContext } from './request.js';
+import { type AdmissionRequest, type ReviewContext, userOf } from './request.js';
 import { review } from './review.js';
 import { type Access, EVICTION, type Rule, ruleMatches, rulesOf } from './rules.js';
 import { requirementsOf } from './selector.js';
@@ -129,7 +129,7 @@ export class ServedPipeline {
       operation: wire.operation,
       object: (wire.object ?? wire.oldObject)!,
       previous: (wire.object && wire.oldObject) ?? undefined,
-      user: { username: '', groups: [], ...wire.userInfo },
+      user: userOf(wire),
       dryRun: wire.dryRun === true,
       subresource: wire.subResource || undefined,
       allowed,

@@ -36,7 +36,7 @@ export function fetchHandlerFor(routes: Routes): FetchHandler {
   let loading: Promise<(request: Request) => Response | Promise<Response>> | undefined;
   const load = async (): NonNullable<typeof loading> => {
     const { H3 } = await import('h3');
-    return new H3().all('/**', async ({ req, url }) => {
+    const app = new H3().all('/**', async ({ req, url }) => {
       const reply = await routes.answer({
         method: req.method,
         target: url.pathname + url.search,
@@ -44,7 +44,8 @@ export function fetchHandlerFor(routes: Routes): FetchHandler {
         read: (limit, deadline) => readWebBody(req, limit, deadline),
       });
       return new Response(reply.body, { status: reply.status, headers: headersOf(reply) });
-    }).fetch;
+    });
+    return request => app.fetch(request);
   };
   return async request => (await (loading ??= load()))(request);
 }
