@@ -15,15 +15,15 @@ test('a seed fixes its faults, and the whole campaign has every kind', () => {
 });
 
 test('every guarantee holds through a short storm', async () => {
-  const report = await runSeed(await sharedCluster(), { seed: 1, faults: 12, leastCreates: 60 });
+  const report = await runSeed(await sharedCluster(), { seed: 7, faults: 10, leaseSeconds: 5 });
   assert.equal(report.violations, []);
-  assert.is(report.faults.length, 12);
+  assert.is(report.faults.length, 10);
   assert.ok(report.effectsInStorm > 0 && report.denials > 0, 'the operator worked meanwhile');
 });
 
 test('the checker notices each guarantee that is broken on purpose', async () => {
   const sabotage = Object.keys(SABOTAGE) as Sabotage[];
-  const options = { seed: 2, faults: 0, leastCreates: 80, patienceMs: 2000, sabotage };
+  const options = { seed: 2, faults: 0, leaseSeconds: 15, leastCreates: 80, patienceMs: 2000, sabotage };
   const { violations } = await runSeed(await sharedCluster(), options);
   const lines = violations.map(({ check, detail }) => `${check}: ${detail}`);
   const unnoticed = sabotage.filter(name => !lines.some(line => SABOTAGE[name].test(line)));

@@ -1,4 +1,5 @@
-// npm run chaos -- [--seed first] [--seeds count] [--faults per seed] [--sabotage name]... [--patience seconds]
+// npm run chaos -- [--seed first] [--seeds count] [--faults per seed] [--sabotage name]...
+//                  [--lease seconds] [--patience seconds]
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -11,12 +12,20 @@ import { SABOTAGE, type Sabotage } from './sabotage.js';
 
 const text = { type: 'string' } as const;
 const { values: flags } = parseArgs({
-  options: { seed: text, seeds: text, faults: text, patience: text, sabotage: { ...text, multiple: true } },
+  options: {
+    seed: text,
+    seeds: text,
+    faults: text,
+    lease: text,
+    patience: text,
+    sabotage: { ...text, multiple: true },
+  },
 });
 const firstSeed = wholeNumber('seed', flags.seed ?? '1', 0);
 const seeds = wholeNumber('seeds', flags.seeds ?? (flags.seed === undefined ? '20' : '1'));
 const faults = wholeNumber('faults', flags.faults ?? '25');
 const patienceMs = flags.patience === undefined ? undefined : wholeNumber('patience', flags.patience) * 1000;
+const leaseSeconds = flags.lease === undefined ? undefined : wholeNumber('lease', flags.lease);
 const sabotage = (flags.sabotage ?? []) as Sabotage[];
 for (const name of sabotage) {
   if (!Object.hasOwn(SABOTAGE, name))
@@ -39,7 +48,11 @@ function printSeed(seed: number, report: SeedReport, tookMs: number): void {
   if (lines.length > SHOWN_VIOLATIONS) console.log(`     and ${lines.length - SHOWN_VIOLATIONS} more`);
   const file = join(mkdtempSync(join(tmpdir(), 'chaos-')), `seed-${seed}.log`);
   writeFileSync(file, `${lines.join('\n')}\n${report.timeline()}\n`);
-  const replay = [`--seed ${seed} --faults ${faults}`, ...sabotage.map(name => `--sabotage ${name}`)].join(' ');
+  const replay = [
+    `--seed ${seed} --faults ${faults}`,
+    ...(leaseSeconds ? [`--lease ${leaseSeconds}`] : []),
+    ...sabotage.map(name => `--sabotage ${name}`),
+  ].join(' ');
   console.log(
     `     Timeline: ${file}\n     Replay (timing varies, so perhaps several times): npm run chaos -- ${replay}`,
   );
@@ -69,7 +82,7 @@ try {
   const reports: SeedReport[] = [];
   for (let seed = firstSeed; seed < firstSeed + seeds; seed++) {
     const startedAt = performance.now();
-    const report = await runSeed(ground, { seed, faults, sabotage, patienceMs });
+    const report = await runSeed(ground, { seed, faults, sabotage, leaseSeconds, patienceMs });
     printSeed(seed, report, performance.now() - startedAt);
     reports.push(report);
   }

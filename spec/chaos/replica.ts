@@ -12,7 +12,7 @@ import type { ReplicaSettings } from './replicas.js';
 import { type Action, type Caches, LARGE, stampOf, WIDGETS } from './widget.js';
 
 const settings: ReplicaSettings = JSON.parse(process.env.REPLICA!);
-const { name, namespace, shards, sabotage } = settings;
+const { name, namespace, shards, leaseSeconds, sabotage } = settings;
 const random = new Random(`${settings.seed}/${settings.replica}`);
 
 const Widget = resource(WIDGETS, t.type({ spec: t.type({ value: t.number, size: t.number, mirrored: t.boolean }) }));
@@ -22,7 +22,7 @@ const op = createOperator({
   name,
   kubeConfig: kubeConfigOf(settings.access),
   namespaces: [namespace],
-  leaderElection: { namespace, leaseSeconds: 2, shards },
+  leaderElection: { namespace, leaseSeconds, shards },
   webhooks: { host: '127.0.0.1', port: settings.port, url: settings.webhookUrl },
 });
 
@@ -48,7 +48,7 @@ function booking(action: Action, cause: string, effect: Booking['effect']) {
   };
 }
 
-const options = { timeoutMs: 1000, retry: { initialMs: 100, maxMs: 1000 } };
+const options = { concurrency: 4, timeoutMs: 1000, retry: { initialMs: 100, maxMs: 1000 } };
 
 // There is no `resume`: it would mend at each takeover what the checker is there to find.
 const handlersOf = (action: Action) => ({

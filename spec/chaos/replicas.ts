@@ -15,6 +15,7 @@ export interface ReplicaSettings {
   readonly access: Access;
   readonly namespace: string;
   readonly shards: number;
+  readonly leaseSeconds: number;
   readonly port: number;
   readonly webhookUrl: string;
   readonly ledgerFile: string;

@@ -17,6 +17,8 @@ export interface SeedOptions {
   readonly seed: number;
   readonly faults: number;
   readonly sabotage?: readonly Sabotage[];
+  /** Short, so that takeovers are many. A starved machine needs more, or nobody keeps a lease. */
+  readonly leaseSeconds?: number;
   /** How long the operator has to put things right once it is calm. */
   readonly patienceMs?: number;
   /** The clients go on until `create` has run so often, even after the last fault. */
@@ -43,7 +45,7 @@ const QUIET_MS = 1500;
 
 /** One storm on two new replicas in a new namespace, and the verdict on it. Odd seeds are sharded. */
 export async function runSeed(ground: Ground, options: SeedOptions): Promise<SeedReport> {
-  const { seed, sabotage = [] } = options;
+  const { seed, sabotage = [], leaseSeconds = 3 } = options;
   const namespace = await widgetNamespace(ground.api);
   const name = `${namespace}.example.com`;
   const ledgerFile = join(ground.directory, `${namespace}.ledger`);
@@ -52,7 +54,16 @@ export async function runSeed(ground: Ground, options: SeedOptions): Promise<See
   const replicas: Replica[] = [];
   const balancer = await startBalancer(() => replicas.flatMap(({ port }) => port ?? []));
   try {
-    const shared = { seed, name, namespace, ledgerFile, sabotage, shards: seed % 2 ? 4 : 1, webhookUrl: balancer.url };
+    const shared = {
+      seed,
+      name,
+      namespace,
+      ledgerFile,
+      sabotage,
+      leaseSeconds,
+      shards: seed % 2 ? 4 : 1,
+      webhookUrl: balancer.url,
+    };
     for (const replica of ['0', '1']) {
       const proxy = await startProxy(ground);
       if (sabotage.includes('blind-watch')) {
