@@ -9,7 +9,7 @@ const USABLE_PART = 0.8;
 export class HeldTerm implements Term {
   state: 'serving' | 'draining' = 'serving';
   private readonly controller = childController();
-  readonly signal = this.controller.signal;
+  readonly signal: AbortSignal = this.controller.signal;
   private readonly usableMs: number;
   private timer?: NodeJS.Timeout;
   private working = 0;
