@@ -1,6 +1,6 @@
 import { isObservable, type Observable } from 'rxjs';
+import { unwrapEither } from '../support/either.js';
 import { toError } from '../support/errors.js';
-import { isRecord } from '../support/json.js';
 import type { Deadline } from '../webhooks/deadline.js';
 import { foldPipeline } from '../webhooks/fold.js';
 
@@ -11,19 +11,13 @@ export type Eventually<T> =
 /** The outcome of a user's function: a promise only if it must be waited for. An observable gives a list. */
 export function settle(result: unknown, deadline: Deadline): unknown {
   if (!result) return result;
-  if (typeof result === 'function') return Promise.resolve((result as () => unknown)()).then(unwrap);
+  if (typeof result === 'function') return Promise.resolve((result as () => unknown)()).then(unwrapEither);
   if (typeof (result as PromiseLike<unknown>).then === 'function') {
     return Promise.resolve(result).then(value => settle(value, deadline));
   }
-  if (!isObservable(result)) return unwrap(result);
+  if (!isObservable(result)) return unwrapEither(result);
   return Promise.resolve(foldPipeline(() => result, deadline)).then(({ values, end, error }) => {
     if (end === 'complete') return values;
     throw toError(end === 'error' ? error : deadline.signal.reason);
   });
-}
-
-function unwrap(value: unknown): unknown {
-  if (!isRecord(value)) return value;
-  if (value._tag === 'Left') throw toError(value.left);
-  return value._tag === 'Right' ? value.right : value;
 }

@@ -59,15 +59,8 @@ export class Converter {
       }
       if (from === to) return object;
       const link = new ConversionLink(from, this.hops, this.schemas, occasion);
-      const request: ConversionRequest = {
-        object,
-        from,
-        to,
-        get signal() {
-          return occasion.deadline.signal;
-        },
-        [LINK]: link,
-      };
+      const fields: object = { object, from, to, [LINK]: link };
+      const request = Object.defineProperty(fields, 'signal', SIGNAL) as ConversionRequest;
       const folded = await foldPipeline(() => this.pipeline(of(request)).pipe(take(1)), occasion.deadline);
       return answerOf(folded, link, occasion.deadline);
     } catch (error) {
@@ -84,6 +77,14 @@ export class Converter {
     }
   }
 }
+
+/** Shared, since a getter in an object literal gives every request a shape of its own. */
+const SIGNAL = {
+  enumerable: true,
+  get(this: { [LINK]: ConversionLink }): AbortSignal {
+    return this[LINK].occasion.deadline.signal;
+  },
+};
 
 class ConversionLink implements ReviewLink {
   readonly kind = 'review';

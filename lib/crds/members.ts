@@ -2,7 +2,6 @@ import type { Observable } from 'rxjs';
 import type { Resource } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { CustomResource } from '../schema/custom-resource.js';
-import type { Webhooks } from '../webhooks/webhooks.js';
 import { install, type Installed } from './install.js';
 import { migrate, type MigrateOptions, type MigrationProgress } from './migrate.js';
 
@@ -25,7 +24,7 @@ export interface CrdMembers {
   migrate(resource: Resource, options?: MigrateOptions): Observable<MigrationProgress>;
 }
 
-export function crdMembers(runtime: Runtime, _webhooks?: Webhooks): CrdMembers {
+export function crdMembers(runtime: Runtime): CrdMembers {
   return {
     install: (...resources) => install(runtime, resources),
     migrate: (resource, options) => migrate(runtime, resource, options),

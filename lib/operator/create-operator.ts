@@ -42,7 +42,7 @@ export function createOperator(options: OperatorOptions): Operator {
     ...releaseMembers(runtime),
     ...admissionMembers(runtime, webhooks),
     ...conversionMembers(runtime, webhooks),
-    ...crdMembers(runtime, webhooks),
+    ...crdMembers(runtime),
     ...webhookMembers(webhooks),
     ...manifestMembers(runtime, webhooks, options),
     name,

@@ -88,6 +88,7 @@ export function splitApiVersion(apiVersion: string): { group: string; version: s
 
 /** Whether `a` is an earlier state of the object than `b`. Versions that are not decimal have no order. */
 export function isOlder(a: KubeObject, b: KubeObject): boolean {
-  const [x, y] = [a.metadata.resourceVersion, b.metadata.resourceVersion];
+  const x = a.metadata.resourceVersion;
+  const y = b.metadata.resourceVersion;
   return (x.length === y.length ? x < y : x.length < y.length) && /^\d+$/.test(x + y);
 }

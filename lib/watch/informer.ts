@@ -206,7 +206,11 @@ export class Informer implements Mirror {
     if (!cached) return false;
     if (!raw) this.drop('deleted', cached);
     else if (hasOwnFinalizer(raw, this.runtime)) this.put(raw);
-    else if (!(await this.lookUp(object))) this.exclude(cached, raw);
+    else if (!(await this.lookUp(object))) {
+      // The watch may have brought it back meanwhile.
+      if (this.store.current(object) !== cached) return true;
+      this.exclude(cached, raw);
+    }
     return raw !== undefined && hasOwnFinalizer(raw, this.runtime);
   }
 

@@ -51,12 +51,14 @@ export class Holdings<Entry extends Held> {
     const selects = type === 'added' || type === 'modified';
     if (!selects || !entry.holders.includes(branch)) {
       const others = entry.holders.filter(holder => holder !== branch && this.branches.has(holder));
-      entry.holders = selects ? [...others, branch] : others;
+      entry.holders = selects ? others.concat(branch) : others;
       if (type === 'excluded' && others.length > 0) return undefined;
     }
     // Versions run backwards only when etcd has been restored from a backup.
     if (!isOlder(object, entry.object) || (previous && isOlder(object, previous))) {
-      [entry.object, entry.informer, entry.presentable] = [object, informer, true];
+      entry.object = object;
+      entry.informer = informer;
+      entry.presentable = true;
     } else if (selects && entry.standing !== 'held') {
       entry.presentable &&= isTerminating(entry.object) || branch.selects(entry.object);
     }

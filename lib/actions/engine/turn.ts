@@ -36,15 +36,16 @@ export class Turn {
 
   async call(
     handler: (context: HandlerContext<KubeObject>) => unknown,
-    input: Pick<CallInput, 'previous' | 'diff'> = {},
+    { previous, diff }: Pick<CallInput, 'previous' | 'diff'> = {},
   ): Promise<{ value: unknown; call: Call }> {
     const { entry, settings, cause, attempt } = this;
     // The step may have awaited something since its turn began.
     if (!this.mayAct()) throw new Interrupted();
     const { object } = entry;
     const onWrite = (written: KubeObject, fields: unknown): void => this.noteHandlerWrite(written, fields);
-    const call = new Call(this.runtime, settings.name, { ...input, object, attempt, onWrite });
-    [entry.seen, entry.call] = [object, call];
+    const call = new Call(this.runtime, settings.name, { previous, diff, object, attempt, onWrite });
+    entry.seen = object;
+    entry.call = call;
     const attributes = (): Record<string, string | number | undefined> => ({
       'rxkube.action': settings.name,
       'rxkube.cause': cause,

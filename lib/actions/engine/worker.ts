@@ -1,6 +1,6 @@
 import type { Term } from '../../election/leadership.js';
 import { isBookkeepingKey, sameApartFromBookkeeping } from '../../resources/bookkeeping.js';
-import { describeObject, isTerminating } from '../../resources/object.js';
+import { describeObject, isTerminating, type KubeObject } from '../../resources/object.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { childController } from '../../support/abort.js';
 import { PermanentError, quote, RxkubeError, toError } from '../../support/errors.js';
@@ -47,14 +47,17 @@ export class Worker {
   /** Never rejects. Resolves with whether the step only prepared the way, so that the next may follow at once. */
   async run(entry: Entry, step: Step, term: Term): Promise<boolean> {
     const { runtime, settings } = this;
-    const [{ object }, phase, start] = [entry, phaseOf(entry), performance.now()];
+    const { object } = entry;
+    const phase = phaseOf(entry);
+    const start = performance.now();
     const attempt = (entry.failure?.attempts ?? 0) + 1;
     const mayAct = (): boolean =>
       !runtime.shutdown.begun && !this.stopping.signal.aborted && runtime.leadership.termFor(entry.uid) === term;
     const turn = new Turn(runtime, settings, entry, step.cause, attempt, this.signalFor(term), mayAct);
-    const conclude = (outcome: Pick<Outcome, 'type' | 'object' | 'error'>): void => {
-      runtime.metrics.handlerFinished(settings.name, step.cause, outcome.type, secondsSince(start));
-      this.emit({ handler: settings.name, cause: step.cause, attempt, ...outcome });
+    const conclude = (type: Outcome['type'], about: KubeObject, error?: Error): void => {
+      runtime.metrics.handlerFinished(settings.name, step.cause, type, secondsSince(start));
+      const outcome = { type, handler: settings.name, cause: step.cause, object: about, attempt };
+      this.emit(error ? { ...outcome, error: { name: error.name, message: error.message } } : outcome);
     };
 
     const leave = term.enter();
@@ -63,14 +66,13 @@ export class Worker {
       const handled = await step.run(turn);
       if (!handled) return true;
       entry.failure = undefined;
-      conclude({ type: 'succeeded', object: handled });
+      conclude('succeeded', handled);
     } catch (thrown) {
       const moot =
         thrown instanceof Interrupted || turn.signal.aborted || (entry.standing === 'gone' && phase !== 'gone');
       if (!moot) {
         const error = toError(thrown);
-        const type = this.fail(entry, step, turn, phase, error);
-        conclude({ type, object, error: { name: error.name, message: error.message } });
+        conclude(this.fail(entry, step, turn, phase, error), object, error);
       }
     } finally {
       this.busy.delete(entry);

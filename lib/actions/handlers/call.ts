@@ -55,8 +55,7 @@ export class Call {
         clearTimeout(timer);
         reject(reason);
       };
-      const invoke = async (): Promise<unknown> => settle(handler(this.context()), () => this.signal);
-      this.ended = invoke().then(
+      this.ended = this.invoke(handler).then(
         value => {
           clearTimeout(timer);
           resolve(value);
@@ -80,36 +79,48 @@ export class Call {
     this.cancel(reason);
   }
 
-  private get signal(): AbortSignal {
+  get signal(): AbortSignal {
     return (this.handlerAbort ??= abortedIf(this.cancelled)).signal;
   }
 
-  private get client(): Client {
+  get client(): Client {
     const { signal } = (this.clientAbort ??= abortedIf(this.abandoned));
     return (this.boundClient ??= createClient(this.runtime, { signal, onWrite: this.input.onWrite }));
   }
 
-  private context(): HandlerContext<KubeObject> {
+  private invoke(handler: (context: HandlerContext<KubeObject>) => unknown): Promise<unknown> {
     const { object, previous, diff = [], attempt } = this.input;
-    const [signal, client, log] = [() => this.signal, () => this.client, () => this.log];
-    return {
+    const context: Omit<HandlerContext<KubeObject>, keyof typeof LAZY> & Linked = {
       object,
       previous,
       diff,
       attempt,
-      get signal() {
-        return signal();
-      },
-      get client() {
-        return client();
-      },
-      get log() {
-        return log();
-      },
       apply: child => applyChild(this.client, this.runtime.discovery, object, child),
       event: (reason, message, options) => this.runtime.part(EventRecorder).record(object, reason, message, options),
+      [CALL]: this,
     };
+    try {
+      const returned = handler(Object.defineProperties(context, LAZY) as unknown as HandlerContext<KubeObject>);
+      return settle(returned, () => this.signal);
+    } catch (thrown) {
+      return Promise.reject(toError(thrown));
+    }
   }
+}
+
+const CALL = Symbol('rxkube.call');
+type Linked = { [CALL]: Call };
+
+/** Own and enumerable, so that they survive `{ ...context }`; shared, so that every context has one shape. */
+const LAZY = { signal: lazy('signal'), client: lazy('client'), log: lazy('log') };
+
+function lazy(member: 'signal' | 'client' | 'log'): PropertyDescriptor {
+  return {
+    enumerable: true,
+    get(this: Linked) {
+      return this[CALL][member];
+    },
+  };
 }
 
 function abortedIf(reason: Error | undefined): AbortController {

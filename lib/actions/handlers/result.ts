@@ -1,6 +1,6 @@
 import { isObservable, lastValueFrom, fromEvent, takeUntil } from 'rxjs';
 import { checkNumber } from '../../support/arguments.js';
-import { toError } from '../../support/errors.js';
+import { unwrapEither } from '../../support/either.js';
 import { isRecord, type JsonRecord } from '../../support/json.js';
 import type { Log } from '../../support/logger.js';
 
@@ -21,9 +21,7 @@ export async function settle(returned: unknown, signal: () => AbortSignal): Prom
     value = await lastValueFrom(value.pipe(takeUntil(fromEvent(signal(), 'abort'))), { defaultValue: undefined });
     signal().throwIfAborted();
   }
-  if (!isRecord(value)) return value;
-  if (value._tag === 'Left' && 'left' in value) throw toError(value.left);
-  return value._tag === 'Right' && 'right' in value ? value.right : value;
+  return unwrapEither(value);
 }
 
 /** `handler: () => apply(child)` and `() => fetch(url)` return things with a `status` that is not meant for us. */

@@ -17,14 +17,14 @@ import {
   stateText,
   type StoredState,
 } from '../state/stored-state.js';
-import { type Input, Lifecycle, type LifeMemory } from './lifecycle.js';
+import { type Input, Lifecycle, LifeMemory } from './lifecycle.js';
 
 export type CauseHandlers = Partial<Record<LiveCause | 'delete' | 'exclude', Handler<KubeObject>>>;
 type LiveCause = 'create' | 'update' | 'resume';
 
-export interface HandleMemory extends LifeMemory {
+export class HandleMemory extends LifeMemory {
   /** This process has met the object since it began to act on it. */
-  resumed: boolean;
+  resumed = false;
   /** The whole of the state that the annotation `text` stands for. The annotation may hold only digests of it. */
   handled?: { text: string; object: KubeObject };
   /** The state of an `update` that was called but not recorded. It may have had its effect all the same. */
@@ -49,8 +49,8 @@ export class Handling extends Lifecycle<HandleMemory> {
     this.keepsState = keepsState;
   }
 
-  newMemory(entry: Entry<HandleMemory>): HandleMemory {
-    return { ...this.lifeMemory(entry), resumed: false, handled: undefined };
+  protected blankMemory(): HandleMemory {
+    return new HandleMemory();
   }
 
   override tookOver(entry: Entry<HandleMemory>): void {

@@ -15,9 +15,9 @@ import type { Cause } from '../outcome.js';
 import { decide } from './decide.js';
 import { Marks } from './marks.js';
 
-export interface LifeMemory {
+export class LifeMemory {
   /** Whether the server has confirmed that our copy is not from before another replica's cleanup. */
-  confirmed: boolean;
+  confirmed = false;
   /** Cleanup or `exclude` has succeeded, so a failed write of ours does not repeat it. */
   done?: 'cleanup' | 'exclude';
   /** The handler asked to be called again, at this time on the monotonic clock. */
@@ -58,13 +58,20 @@ export abstract class Lifecycle<Memory extends LifeMemory> implements Behaviour<
     this.finalizer = life.cleanup && this.marks.finalizer;
   }
 
-  abstract newMemory(entry: Entry<Memory>): Memory;
+  protected abstract blankMemory(): Memory;
   /** What is due for a live object whose marks are in order. */
   protected abstract work(entry: Entry<Memory>): Step | undefined;
   /** The `previous` and `diff` for cleanup and `exclude`. */
   protected abstract lastHandled(entry: Entry<Memory>): Input;
   /** Runs before `exclude`. Resolves with false if the object turned out to have changed. */
   protected beginLeaving?(entry: Entry<Memory>, turn: Turn): Promise<boolean>;
+
+  /** A copy that is marked but did not come from our first list may be a late echo of an object that is gone. */
+  newMemory({ initial, object }: Entry<Memory>): Memory {
+    const memory = this.blankMemory();
+    memory.confirmed = initial || !this.marks.any(object);
+    return memory;
+  }
 
   noticed(entry: Entry<Memory>, { type }: Change): void {
     const { memory } = entry;
@@ -125,11 +132,6 @@ export abstract class Lifecycle<Memory extends LifeMemory> implements Behaviour<
           : this.confirmed(entry, { cause: 'exclude', run: turn => this.letGo(entry, turn) });
       }
     }
-  }
-
-  /** A copy that is marked but did not come from our first list may be a late echo of an object that is gone. */
-  protected lifeMemory({ initial, object }: Entry<Memory>): LifeMemory {
-    return { confirmed: initial || !this.marks.any(object) };
   }
 
   protected isRequeueDue({ memory }: Entry<Memory>): boolean {

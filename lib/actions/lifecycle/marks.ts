@@ -25,7 +25,7 @@ export class Marks {
   }
 
   state(object: KubeObject): string | undefined {
-    const [key] = this.keysOn(object);
+    const key = this.keysOn(object)[0];
     return key && object.metadata.annotations?.[key];
   }
 
@@ -35,8 +35,7 @@ export class Marks {
 
   /** Brings a held object's marks into order: the finalizer on or off, and nothing under an earlier name. */
   toHold(object: KubeObject, wants: { finalizer: boolean; state: boolean }): MetadataPatch | undefined {
-    const present = object.metadata.finalizers ?? [];
-    const ours = present.filter(finalizer => this.finalizers.includes(finalizer));
+    const ours = object.metadata.finalizers?.filter(finalizer => this.finalizers.includes(finalizer)) ?? [];
     const inOrder = wants.finalizer ? ours.length === 1 && ours[0] === this.finalizer : ours.length === 0;
     const stale = this.keysOn(object).filter(key => !wants.state || key !== this.stateKey);
     if (inOrder && stale.length === 0) return undefined;

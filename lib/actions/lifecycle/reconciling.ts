@@ -7,11 +7,11 @@ import { hasNews } from '../engine/worker.js';
 import type { Handler } from '../handlers/context.js';
 import type { ActionSettings } from '../options.js';
 import { progressSince } from '../state/stored-state.js';
-import { type Input, Lifecycle, type LifeMemory } from './lifecycle.js';
+import { type Input, Lifecycle, LifeMemory } from './lifecycle.js';
 
-export interface ReconcileMemory extends LifeMemory {
+export class ReconcileMemory extends LifeMemory {
   /** A call is due even if the object has not changed. */
-  owed: boolean;
+  owed = true;
   /** The state of the last call that succeeded. */
   reconciled?: KubeObject;
 }
@@ -37,8 +37,8 @@ export class Reconciling extends Lifecycle<ReconcileMemory> {
     });
   }
 
-  newMemory(entry: Entry<ReconcileMemory>): ReconcileMemory {
-    return { ...this.lifeMemory(entry), owed: true, reconciled: undefined };
+  protected blankMemory(): ReconcileMemory {
+    return new ReconcileMemory();
   }
 
   override noticed(entry: Entry<ReconcileMemory>, change: Change): void {

@@ -15,7 +15,7 @@ export async function removeLeftovers(api: Api): Promise<void> {
     const { status, body } = await api('GET', path);
     if (status === 404) return [];
     if (status !== 200) throw new Error(`GET ${path} answered ${status}`);
-    return body.items;
+    return body.items ?? [];
   }
 
   async function discard(path: string, { metadata }: any, keep: string[] = []) {
