@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 
+/** Options of `waitFor`. */
 export interface WaitOptions {
   /** How long to keep trying. Default: 20 seconds. */
   readonly timeoutMs?: number;

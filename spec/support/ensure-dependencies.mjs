@@ -9,7 +9,7 @@ const isInstalled = name => existsSync(join(root, 'node_modules', name, 'package
 
 if (!Object.keys({ ...dependencies, ...devDependencies }).every(isInstalled)) {
   // `npm ci` would first delete what is there, including linked packages.
-  const command = `npm ${existsSync(join(root, 'node_modules')) ? 'install' : 'ci'} --include=dev --no-audit --no-fund`;
+  const command = `npm ${existsSync(join(root, 'node_modules')) ? 'install' : 'ci'} --include=dev --ignore-scripts --no-audit --no-fund`;
   console.error(`Installing dependencies: ${command}`);
   process.exitCode = spawnSync(command, { cwd: root, shell: true, stdio: ['ignore', 2, 2] }).status ?? 1;
 }

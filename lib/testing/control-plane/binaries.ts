@@ -15,6 +15,7 @@ export interface Binaries {
   readonly controllerManager?: string;
 }
 
+/** Which binaries a control plane runs, and where they come from. */
 export interface BinaryOptions {
   /**
    * A Kubernetes version such as `1.30`. Default: `RXKUBE_KUBERNETES_VERSION`, else 1.34. Once a version is named,

@@ -12,6 +12,7 @@ import { renderKubeconfig } from './kubeconfig.js';
 import { createKubectl, type Kubectl } from './kubectl.js';
 import { startReaper } from './reaper.js';
 
+/** Options of `startControlPlane`. */
 export interface ControlPlaneOptions extends BinaryOptions {
   /**
    * Also runs the garbage collector and the namespace controller. envtest archives lack kube-controller-manager:

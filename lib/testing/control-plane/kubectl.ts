@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { runProgram, type ProgramResult } from './run-program.js';
 
+/** May follow kubectl's arguments. */
 export interface KubectlOptions {
   /** Standard input, as for `apply -f -`. Anything but a string is sent as JSON. */
   readonly input?: string | object;

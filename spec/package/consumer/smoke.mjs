@@ -1,0 +1,47 @@
+// Runs where the package has been installed. It uses every dependency that is loaded on demand.
+import assert from 'node:assert/strict';
+import { createRequire } from 'node:module';
+import { ConfigMap, createOperator, deny } from 'rxkube';
+import { handle, validate } from 'rxkube/operators';
+import { startControlPlane, waitFor } from 'rxkube/testing';
+
+const require = createRequire(import.meta.url);
+assert.equal(require('rxkube').createOperator, createOperator);
+assert.equal(require('rxkube/operators').handle, handle);
+assert.equal(require('rxkube/testing').waitFor, waitFor);
+
+const cluster = await startControlPlane();
+process.env.KUBECONFIG = cluster.kubeconfigPath;
+const op = createOperator({
+  name: 'smoke.example.com',
+  namespaces: ['default'],
+  health: { host: '127.0.0.1', port: 0 },
+});
+const causes = [];
+try {
+  op.watch(ConfigMap)
+    .pipe(handle('note', { create: ({ log }) => log.info('Created'), delete() {} }))
+    .subscribe(({ cause }) => causes.push(cause));
+  op.validating('names', ConfigMap, request$ =>
+    request$.pipe(validate(({ object }) => object.metadata.name === 'bad' && deny('is bad'))),
+  ).subscribe();
+  await op.ready();
+
+  await assert.rejects(cluster.kubectl('create', 'configmap', 'bad'), /is bad/);
+  await cluster.kubectl('create', 'configmap', 'good');
+  await waitFor(() => causes.length === 1);
+  await cluster.kubectl('delete', 'configmap', 'good');
+  assert.deepEqual(
+    await waitFor(
+      () => causes,
+      ({ length }) => length === 2,
+    ),
+    ['create', 'delete'],
+  );
+  assert.match(op.manifests({ image: 'smoke' }), /kind: Deployment/);
+  assert.equal((await op.fetch(new Request('https://127.0.0.1/nowhere'))).status, 404);
+} finally {
+  await op.close();
+  await cluster.stop();
+}
+console.log('The installed package runs an operator.');

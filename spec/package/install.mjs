@@ -1,0 +1,44 @@
+// Checks the package as a user gets it: from `npm pack`, and from a git URL, which has only what is committed.
+import { execFileSync } from 'node:child_process';
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+
+const root = join(import.meta.dirname, '../..');
+const scratch = mkdtempSync(join(tmpdir(), 'rxkube-package-'));
+
+function run(cwd, command, ...args) {
+  console.log(`$ ${command} ${args.join(' ')}`);
+  execFileSync(command, args, { cwd, stdio: 'inherit' });
+}
+
+function tryOut(name, source) {
+  const project = join(scratch, name);
+  cpSync(join(import.meta.dirname, 'consumer'), project, { recursive: true });
+  writeFileSync(join(project, 'package.json'), '{ "type": "module", "private": true }');
+  run(project, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', source);
+  for (const file of ['dist/lib/index.d.ts', 'dist/lib/index.js.map', 'lib/index.ts', 'LICENSE']) {
+    if (!existsSync(join(project, 'node_modules/rxkube', file))) throw new Error(`The package lacks ${file}`);
+  }
+  run(project, process.execPath, 'smoke.mjs');
+  return project;
+}
+
+try {
+  run(root, 'npm', 'pack', '--silent', '--pack-destination', scratch);
+  const tarball = join(scratch, readdirSync(scratch)[0]);
+  run(root, 'npx', 'publint', 'run', tarball, '--strict');
+  run(root, 'npx', 'attw', tarball, '--profile', 'esm-only', '--format', 'ascii');
+  const strict = ['--strict', '--noEmit', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022'];
+  run(
+    tryOut('packed', tarball),
+    process.execPath,
+    join(root, 'node_modules/typescript/bin/tsc'),
+    ...strict,
+    'whole-operator.ts',
+  );
+  tryOut('cloned', `git+${pathToFileURL(root)}`);
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}

@@ -1,0 +1,88 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import ts from 'typescript';
+import * as assert from 'uvu/assert';
+import { suite } from '../support/suite.js';
+
+const test = suite('the compiler', { timeoutMs: 180_000 });
+const root = join(import.meta.dirname, '../..');
+const within = (folder: string) =>
+  readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map(file => join(folder, file));
+const pages = ['README.md', ...within('docs'), ...within('examples')]
+  .filter(file => file.endsWith('.md') && !file.endsWith('.api.md'))
+  .map(file => ({ file, text: readFileSync(join(root, file), 'utf8') }));
+
+/** Each block as a module beside its page, on the lines that it has there. */
+const blocks = new Map<string, string>(
+  pages.flatMap(({ file, text }) =>
+    [...text.matchAll(/^ *```ts\n(.*?)^ *```/gms)].map(({ 1: code, index }, i) => {
+      const lines = text.slice(0, index).split('\n').length;
+      return [join(root, `${file}.${i}.ts`), `${'\n'.repeat(lines)}${code}\nexport {};`] as const;
+    }),
+  ),
+);
+const mistakes = join(import.meta.dirname, 'mistakes.ts');
+const entryPoints = ['lib/index.ts', 'operators/index.ts', 'lib/testing/index.ts'].map(file => join(root, file));
+
+const { options } = ts.parseJsonConfigFileContent(
+  JSON.parse(readFileSync(join(root, 'tsconfig.json'), 'utf8')),
+  ts.sys,
+  root,
+);
+const host = ts.createCompilerHost(options);
+host.readFile = file => blocks.get(file) ?? ts.sys.readFile(file);
+const program = ts.createProgram([...blocks.keys(), mistakes, ...entryPoints], options, host);
+
+function errorsIn(file: string): string[] {
+  const source = program.getSourceFile(file)!;
+  return [...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source)].map(
+    ({ start = 0, messageText }) =>
+      `${relative(root, file)}:${source.getLineAndCharacterOfPosition(start).line + 1} ${ts.flattenDiagnosticMessageText(messageText, ' ').slice(0, 300)}`,
+  );
+}
+
+test('refuses plain mistakes, and infers the rest', () => {
+  assert.is(errorsIn(mistakes).join('\n'), '');
+});
+
+test('accepts every code block of the manual', () => {
+  assert.ok(blocks.size > 20);
+  assert.is([...blocks.keys()].flatMap(errorsIn).join('\n'), '');
+});
+
+test('finds TSDoc on every export, and an example and guarantees on every operator', () => {
+  const checker = program.getTypeChecker();
+  const lacking = entryPoints.flatMap(file =>
+    checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file)!)!).filter(exported => {
+      const symbol = exported.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(exported) : exported;
+      const text = ts.displayPartsToString(symbol.getDocumentationComment(checker));
+      if (file !== entryPoints[1] || !(symbol.flags & ts.SymbolFlags.Function)) return text === '';
+      return !text.includes('Guarantees:') || !symbol.getJsDocTags().some(tag => tag.name === 'example');
+    }),
+  );
+  assert.equal(
+    lacking.map(symbol => symbol.name),
+    [],
+  );
+});
+
+test("the manual's links lead somewhere", () => {
+  const anchorsOf = (text: string) =>
+    [...text.matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages.flatMap(({ file, text }) =>
+    [...text.matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]+))?\)/g)].flatMap(([link, path, anchor]) => {
+      const target = join(root, path ? join(dirname(file), path) : file);
+      return existsSync(target) && (!anchor || anchorsOf(readFileSync(target, 'utf8')).includes(anchor))
+        ? []
+        : `${file}: ${link}`;
+    }),
+  );
+  assert.equal(broken, []);
+});
+
+test.run();
