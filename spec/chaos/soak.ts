@@ -60,10 +60,12 @@ async function soak({ title, options, pipelines, load }: Part): Promise<void> {
   }
 
   await load('warm-up', tally);
+  await untilIdle();
   const before = { ...idle, heapBytes: (await levelsOnce(({ timers }) => timers <= idle.timers)).heapBytes };
   Object.assign(tally, { events: 0, deleted: 0, calls: 0, cleanups: 0 });
   const startedAt = Date.now();
   await load('soak', tally);
+  await untilIdle();
   const seconds = Math.round((Date.now() - startedAt) / 1000);
   const isLevel = ({ heapBytes, timers, sockets }: Levels) =>
     heapBytes <= before.heapBytes + HEAP_SLACK && timers <= before.timers && sockets <= before.sockets;
@@ -85,6 +87,16 @@ async function soak({ title, options, pipelines, load }: Part): Promise<void> {
     );
   }
   if (!passed) process.exitCode = 1;
+}
+
+/** A backlog is no leak, and in the first reading it would hide one. */
+async function untilIdle(): Promise<void> {
+  const isIdle = async () => {
+    const start = performance.eventLoopUtilization();
+    await sleep(1000);
+    return performance.eventLoopUtilization(start).utilization < 0.1;
+  };
+  await waitFor(isIdle, undefined, { timeoutMs: 300_000, description: 'the operator to run out of work' });
 }
 
 async function soakReplayed(): Promise<void> {
