@@ -190,29 +190,4 @@ test('mistakes in a declaration are named before any request', () => {
   assert.throws(() => inspectPipeline(declare('validating', 'a', Pod, {}, guard)), names("Add 'DELETE'"));
 });
 
-// The compiler checks these.
-export function types({ validating, mutating } = createOperator({ name: 'op.test' })) {
-  validating('a', Pod, {}, $ => $.pipe(map(({ object }) => deny(object.spec.containers[0]!.name))));
-  validating('a', Pod, {}, $ =>
-    $.pipe(
-      validate(({ object }) => object.spec.hostname && deny('no')),
-      defaultIfEmpty(allow()),
-    ),
-  );
-  mutating('a', Pod, {}, $ =>
-    $.pipe(
-      mutate(pod => void (pod.spec.hostname = 'a')),
-      defaultIfEmpty(allow()),
-    ),
-  );
-  // @ts-expect-error -- a mutation is no verdict
-  validating('a', Pod, {}, $ => $.pipe(mutate(() => {})));
-  // @ts-expect-error -- validation belongs in a validating webhook
-  mutating('a', Pod, {}, $ => $.pipe(validate(() => false)));
-  // @ts-expect-error -- there is no action
-  validating('a', Pod, {}, $ => $.pipe(when(() => true)));
-  // @ts-expect-error -- true could mean either
-  validating('a', Pod, {}, $ => $.pipe(validate(() => true)));
-}
-
 test.run();

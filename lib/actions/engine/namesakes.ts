@@ -18,11 +18,13 @@ export class Namesakes<Entry extends Held> {
     return first === entry ? undefined : first;
   }
 
-  /** The entry has been dealt with. Returns those that waited. */
+  /** The entry has been dealt with. Returns those whose wait may be over. */
   settle(entry: Entry): Entry[] {
     const name = nameOf(entry);
     const line = this.lines.get(name);
     if (!line?.delete(entry)) return [];
+    const [first] = line;
+    if (first?.standing === 'gone') return [first];
     const waiting = [...line];
     for (const other of waiting) if (other.standing !== 'gone') line.delete(other);
     if (line.size === 0) this.lines.delete(name);

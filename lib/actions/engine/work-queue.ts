@@ -19,6 +19,8 @@ export interface QueueSettings<Item> {
 
 // An object that never rests would otherwise never be handled.
 const MAX_DEBOUNCES = 10;
+// One pass of the event loop may read thousands of changes, so it must also hold more than one round of turns.
+const SLICE_MS = 20;
 
 /** Gives items their turns: one at a time each, a bounded number at once, first come first served. */
 export class WorkQueue<Item extends Queued> {
@@ -27,6 +29,7 @@ export class WorkQueue<Item extends Queued> {
   private readonly timed = new Set<Item>();
   private readonly running = new Set<Promise<void>>();
   private pumpDue = false;
+  private sliceEnd = 0;
   private stopped = false;
 
   constructor(private readonly settings: QueueSettings<Item>) {}
@@ -95,6 +98,7 @@ export class WorkQueue<Item extends Queued> {
     this.pumpDue = true;
     setImmediate(() => {
       this.pumpDue = false;
+      this.sliceEnd = performance.now() + SLICE_MS;
       this.pump();
     });
   }
@@ -120,7 +124,8 @@ export class WorkQueue<Item extends Queued> {
     if (waitMs === 0) this.enqueue(item);
     else if (again) this.wake(item);
     else if (waitMs !== undefined) this.enqueueAfter(item, 'waiting', waitMs);
-    this.schedulePump();
+    if (performance.now() < this.sliceEnd) this.pump();
+    else this.schedulePump();
     if (this.sleepers) this.settings.onQuiet();
   }
 }

@@ -12,6 +12,7 @@ export interface KubectlOptions {
 /** The words after `kubectl`, optionally followed by options. */
 export type KubectlArguments = string[] | [...string[], KubectlOptions];
 
+/** How a run of kubectl ended. */
 export type KubectlResult = ProgramResult;
 
 /** kubectl exited with a status other than 0. */
