@@ -74,7 +74,7 @@ export class Connections {
   private routeFor(credentials: Credentials): Route {
     const url = new URL(this.identity.cluster.server);
     const secure = url.protocol === 'https:';
-    const tlsStamp = Object.values(credentials.tls).join();
+    const tlsStamp = JSON.stringify(credentials.tls);
     const agent =
       this.route && tlsStamp === this.tlsStamp ? this.route.options.agent : this.newAgent(secure, credentials);
     this.tlsStamp = tlsStamp;

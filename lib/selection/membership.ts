@@ -33,7 +33,7 @@ export class Membership {
 
   next(change: Change): Change | undefined {
     const type = this.advance(change);
-    return type && ({ ...change, type, [LINK]: this.branch } as Change);
+    return type && { ...change, type, [LINK]: this.branch };
   }
 
   /** Records a change, and returns the type under which it goes on, if it does. */
