@@ -71,7 +71,7 @@ function toRemoveAll(
   { metadata: { finalizers = [], annotations = {} } }: KubeObject,
   operator: string,
 ): MetadataPatch | undefined {
-  const others = finalizers.filter(finalizer => !isOwnFinalizer(finalizer, operator));
+  const others = finalizers.filter(finalizer => !isOwnFinalizer(finalizer, { name: operator }));
   const keys = Object.keys(annotations).filter(key => isOwnStateKey(key, operator));
   if (others.length === finalizers.length && keys.length === 0) return undefined;
   return { finalizers: others, annotations: removalOf(keys) };

@@ -1,4 +1,10 @@
-import { bookkeepingKey, isOwnFinalizer, isOwnStateKey, sameApartFromBookkeeping } from '../resources/bookkeeping.js';
+import {
+  bookkeepingKey,
+  isOwnFinalizer,
+  isOwnStateKey,
+  type Marker,
+  sameApartFromBookkeeping,
+} from '../resources/bookkeeping.js';
 import type { KubeObject } from '../resources/object.js';
 import type { WireRequest } from './wire.js';
 
@@ -8,17 +14,17 @@ import type { WireRequest } from './wire.js';
  */
 export function isOwnBookkeeping(
   { operation, subResource, object, oldObject, options }: WireRequest,
-  operator: string,
+  operator: Marker,
 ): boolean {
   if (operation !== 'UPDATE' || subResource || !object?.metadata || !oldObject?.metadata) return false;
-  const note = bookkeepingKey(operator, 'author.');
-  const isOurs = (key: string): boolean => isOwnStateKey(key, operator) || key.startsWith(note);
+  const note = bookkeepingKey(operator.name, 'author.');
+  const isOurs = (key: string): boolean => isOwnStateKey(key, operator.name) || key.startsWith(note);
   const marksOf = ({ metadata: { finalizers, annotations } }: KubeObject): string => {
     let marks = finalizers?.filter(finalizer => isOwnFinalizer(finalizer, operator)).join() ?? '';
     for (const key in annotations) if (isOurs(key)) marks += `\n${key}=${annotations[key]}`;
     return marks;
   };
   // A migration's rewrite changes nothing at all. Anyone else's is reviewed, so that it can pick up new defaults.
-  if (options?.fieldManager !== operator && marksOf(object) === marksOf(oldObject)) return false;
+  if (options?.fieldManager !== operator.name && marksOf(object) === marksOf(oldObject)) return false;
   return sameApartFromBookkeeping(object, oldObject, operator, isOurs);
 }

@@ -111,7 +111,10 @@ export class Registration {
       const metadata = { annotations: { [sinceKey(operator)]: new Date(since).toISOString() } };
       await (webhooks.length > 0 ? this.object.write(stored, { metadata, webhooks }) : this.object.delete(this.signal));
       const did = webhooks.length === 0 ? 'Removed' : fresh.webhooks || fresh.caBundle ? 'Registered' : 'Repaired';
-      this.runtime.log.info({ name: configurationName(operator) }, `${did} the ${this.type} webhook configuration`);
+      this.runtime.log.info(
+        { configuration: configurationName(operator) },
+        `${did} the ${this.type} webhook configuration`,
+      );
     }
     this.settled = { revision, caBundle, since };
     this.storedRevision = state === 'superseded' && revision ? revisionOf(operator, stored?.webhooks) : revision;

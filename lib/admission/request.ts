@@ -29,6 +29,7 @@ export interface AdmissionRequest<T extends KubeObject = KubeObject> extends Sou
 
 export interface ReviewContext {
   readonly operator: string;
+  readonly namedFinalizers?: ReadonlySet<string>;
   readonly deadline: Deadline;
   readonly client: (signal: AbortSignal) => Client;
   /** The kind that the codec describes, if the resource itself does not say. */

@@ -13,7 +13,7 @@ import type { WireRequest } from './wire.js';
 
 /** Runs one request through a pipeline and folds all that it emits into one answer. It needs no server or cluster. */
 export function review(declaration: Declaration, wire: WireRequest, context: ReviewContext): Answer | Promise<Answer> {
-  if (isOwnBookkeeping(wire, context.operator)) return ALLOWED;
+  if (isOwnBookkeeping(wire, { name: context.operator, namedFinalizers: context.namedFinalizers })) return ALLOWED;
   const { resource, pipeline } = declaration;
   const link = new AdmissionLink(wire, context, declaration);
   let object = link.original;

@@ -79,7 +79,13 @@ export class ServedPipeline {
         wire = deletion;
       }
       if (!this.isSelected(wire)) return ALLOWED;
-      const reviewed = review(declaration, wire, { operator: runtime.name, deadline, client, kind: this.target?.kind });
+      const reviewed = review(declaration, wire, {
+        operator: runtime.name,
+        namedFinalizers: runtime.namedFinalizers,
+        deadline,
+        client,
+        kind: this.target?.kind,
+      });
       answer = reviewed instanceof Promise ? await reviewed : reviewed;
     } catch (cause) {
       const problem = `The ${declaration.type} pipeline "${declaration.name}" could not review a ${describeRequest(wire)}`;

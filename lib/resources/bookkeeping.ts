@@ -26,8 +26,8 @@ export function stateKey(operator: string, action: string): string {
   return bookkeepingKey(operator, `${STATE}${action.slice(0, 39)}-${hash}`);
 }
 
-export function isOwnFinalizer(finalizer: string, operator: string): boolean {
-  return finalizer.startsWith(operator) && finalizer[operator.length] === '/';
+export function isOwnFinalizer(finalizer: string, { name, namedFinalizers }: Marker): boolean {
+  return (finalizer.startsWith(name) && finalizer[name.length] === '/') || namedFinalizers?.has(finalizer) === true;
 }
 
 export function isOwnStateKey(key: string, operator: string): boolean {
@@ -49,10 +49,8 @@ export interface Marker {
   readonly namedFinalizers?: ReadonlySet<string>;
 }
 
-export function hasOwnFinalizer({ metadata }: KubeObject, { name, namedFinalizers }: Marker): boolean {
-  return (
-    metadata.finalizers?.some(finalizer => isOwnFinalizer(finalizer, name) || namedFinalizers?.has(finalizer)) ?? false
-  );
+export function hasOwnFinalizer({ metadata }: KubeObject, operator: Marker): boolean {
+  return metadata.finalizers?.some(finalizer => isOwnFinalizer(finalizer, operator)) ?? false;
 }
 
 /** Whether any action of the operator has left its finalizer or state on the object. */
@@ -65,13 +63,13 @@ export function carriesMarks(object: KubeObject, operator: Marker): boolean {
 
 /**
  * Whether two states of an object differ in nothing but the operator's finalizers, the annotations that `ignored`
- * picks (by default, the operator's own bookkeeping), and what the server updates on every write.
+ * picks, and what the server updates on every write.
  */
 export function sameApartFromBookkeeping(
   a: KubeObject,
   b: KubeObject,
-  operator: string,
-  ignored: (annotation: string) => boolean = key => key.startsWith(operator + INFIX),
+  operator: Marker,
+  ignored: (annotation: string) => boolean,
 ): boolean {
   const strip = (object: KubeObject): object => ({
     ...object,

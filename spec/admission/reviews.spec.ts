@@ -1,7 +1,7 @@
 import * as t from 'io-ts';
 import { map, merge, NEVER } from 'rxjs';
 import { type AnsweredReview, ConfigMap, deny, Deployment, Pod, resource, warn } from 'rxkube';
-import { filter, mutate, stampVersion, validate, version, when } from 'rxkube/operators';
+import { filter, handle, mutate, stampVersion, validate, version, when } from 'rxkube/operators';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { type Cluster, sharedCluster } from '../support/cluster.js';
@@ -195,6 +195,18 @@ test('case 21: an object that a later policy rejects can be deleted, and our fin
     assert.is((await patch({ finalizers: ['other.test/hold'], ...rider })).code, 403);
   }
   assert.equal((await patch({ finalizers: ['other.test/hold'] })).metadata.finalizers, ['other.test/hold']);
+});
+
+test('nor can a policy trap an object on a finalizer whose name is prescribed', async () => {
+  const { ns, op } = await setUp();
+  const [finalizer, path] = ['protocol.test/hold', `/api/v1/namespaces/${ns}/configmaps`];
+  await cluster.api('POST', path, { metadata: { name: 'old', finalizers: [finalizer] } });
+  await op.start(
+    op.validating('never', ConfigMap, $ => $.pipe(validate(() => deny('never')))),
+    op.watch(ConfigMap).pipe(handle('cleanup', { delete() {} }, { finalizer })),
+  );
+  await cluster.api('DELETE', `${path}/old`);
+  await waitFor(async () => (await cluster.api('GET', `${path}/old`)).status === 404);
 });
 
 test('version selects by what the author wrote, and stampVersion records it beyond forgery', async () => {

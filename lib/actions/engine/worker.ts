@@ -1,5 +1,5 @@
 import type { Term } from '../../election/leadership.js';
-import { isBookkeepingKey, sameApartFromBookkeeping } from '../../resources/bookkeeping.js';
+import { isBookkeepingKey, type Marker, sameApartFromBookkeeping } from '../../resources/bookkeeping.js';
 import { describeObject, isTerminating, type KubeObject } from '../../resources/object.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { childController } from '../../support/abort.js';
@@ -38,7 +38,7 @@ export class Worker {
     if (!failure) return 0;
     if (failure.phase === phaseOf(entry)) {
       if (failure.retryAt !== undefined) return Math.max(0, failure.retryAt - performance.now());
-      if (!hasNews(entry, this.runtime.name)) return undefined;
+      if (!hasNews(entry, this.runtime)) return undefined;
     }
     entry.failure = undefined;
     return 0;
@@ -139,7 +139,7 @@ export class Worker {
 }
 
 /** Whether the object has changed since the handler saw it, other than by this action or anyone's bookkeeping. */
-export function hasNews({ seen, object }: Entry, operator: string): boolean {
+export function hasNews({ seen, object }: Entry, operator: Marker): boolean {
   if (seen?.metadata.resourceVersion === object.metadata.resourceVersion) return false;
   return !seen || !sameApartFromBookkeeping(seen, object, operator, isBookkeepingKey);
 }

@@ -55,7 +55,7 @@ export class Reconciling extends Lifecycle<ReconcileMemory> {
 
   protected work(entry: Entry<ReconcileMemory>): Step | undefined {
     const { memory } = entry;
-    if (!memory.owed && !this.isRequeueDue(entry) && !hasNews(entry, this.runtime.name)) return undefined;
+    if (!memory.owed && !this.isRequeueDue(entry) && !hasNews(entry, this.runtime)) return undefined;
     return {
       cause: 'reconcile',
       run: async turn => {

@@ -15,12 +15,12 @@ export interface Difference {
 export const NOT_KEPT = Symbol('not kept');
 
 export function diff(previous: unknown, value: unknown, path: readonly string[] = []): Difference[] {
+  if (deepEqual(previous, value)) return [];
   if (previous === NOT_KEPT) return [value === undefined ? { op: 'remove', path } : { op: 'replace', path, value }];
   if (isTree(previous) && isTree(value)) {
     const keys = new Set([...Object.keys(previous), ...Object.keys(value)]);
     return [...keys].flatMap(key => diff(getOwn(previous, key), getOwn(value, key), [...path, key]));
   }
-  if (deepEqual(previous, value)) return [];
   if (previous === undefined) return [{ op: 'add', path, value }];
   const known = withoutUnknown(previous);
   return [

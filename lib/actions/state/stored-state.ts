@@ -60,7 +60,7 @@ export function leavingText(state: StoredState | undefined, { apiVersion, metada
 }
 
 export function progressSince(handled: KubeObject, object: KubeObject): Progress {
-  return { previous: handled, diff: diff(essenceOf(handled), essenceOf(object)) };
+  return { previous: handled, diff: handled === object ? [] : diff(essenceOf(handled), essenceOf(object)) };
 }
 
 export function progressSinceStored(state: StoredState, object: KubeObject): Progress {

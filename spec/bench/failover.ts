@@ -1,4 +1,4 @@
-// Prints how long objects go unhandled when a replica stops: npx tsx spec/election/measure-failover.ts
+// Prints how long objects go unhandled when a replica stops: npx tsx spec/bench/failover.ts
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startControlPlane, waitFor } from 'rxkube/testing';
 import { type Program, startProgram } from '../support/process.js';
@@ -14,7 +14,7 @@ const items = Array.from({ length: OBJECTS }, (_, i) => ({
 await cluster.kubectl('apply', '-f', '-', { input: { apiVersion: 'v1', kind: 'List', items } });
 
 const start = (): Program =>
-  startProgram(new URL('fixtures/replica.ts', import.meta.url), {
+  startProgram(new URL('../election/fixtures/replica.ts', import.meta.url), {
     args: ['default', String(LEASE_SECONDS)],
     env: { KUBECONFIG: cluster.kubeconfigPath },
   });
