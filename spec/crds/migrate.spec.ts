@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { lastValueFrom, tap } from 'rxjs';
 import { deny } from 'rxkube';
 import { validate } from 'rxkube/operators';
@@ -35,6 +36,8 @@ test(
         const name = `n${(edit * 37) % 2000}`;
         await objects.patch('v2', name, { port: edit });
         ports.set(name, edit);
+        // Flat out, the edits would take a core from the tests that run beside this one.
+        await sleep(25);
       }
     })();
     try {

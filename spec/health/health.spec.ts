@@ -131,9 +131,11 @@ test('two operators share the host’s registry, and one that closes takes only 
   const registry = new Registry();
   const namespaces = [await cluster.namespace()];
   const [a, b] = ['a', 'b'].map(name => operator({ name, namespaces, health: { registry } }));
-  const ports = process.getActiveResourcesInfo().filter(kind => kind === 'TCPServerWrap').length;
+  const isListening = () => process.getActiveResourcesInfo().includes('TCPServerWrap');
+  // An earlier test's server lets go of its handle a moment after it has closed.
+  await waitFor(() => !isListening());
   await Promise.all([a!, b!].map(op => op.watch(ConfigMap).synced()));
-  assert.is(process.getActiveResourcesInfo().filter(kind => kind === 'TCPServerWrap').length, ports);
+  assert.not.ok(isListening());
   for (const name of ['a', 'b']) assert.match(await registry.metrics(), `staleness_seconds{operator="${name}"`);
 
   await a!.close();

@@ -72,7 +72,8 @@ function answersOk(url: string, ca: string, token: string): Promise<boolean> {
     ca,
     agent: false,
     headers: { authorization: `Bearer ${token}` },
-    signal: AbortSignal.timeout(2000),
+    // Each probe is a new TLS handshake, which a server under load is slow to answer.
+    signal: AbortSignal.timeout(10_000),
   };
   return new Promise(resolve => {
     get(url, options, response => resolve(response.resume().statusCode === 200)).on('error', () => resolve(false));
