@@ -2,12 +2,16 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
 const DURATIONS = 'node_modules/.cache/rxkube/test-seconds.json';
+// A storm takes the whole machine, so it runs by itself.
+const ON_REQUEST = 'spec/chaos/';
 
 /** The files under `folder` whose path holds one of `filters`, slowest first so that no lane is left with a long tail. */
 export function findSpecFiles(folder: string, filters: readonly string[]): string[] {
   const measured = readDurations();
   return walk(folder)
-    .filter(file => filters.length === 0 || filters.some(filter => file.includes(filter)))
+    .filter(file =>
+      filters.length === 0 ? !file.startsWith(ON_REQUEST) : filters.some(filter => file.includes(filter)),
+    )
     .map(file => ({ file, seconds: measured[file] ?? estimateSeconds(readFileSync(file, 'utf8')) }))
     .sort((a, b) => b.seconds - a.seconds)
     .map(({ file }) => file);
