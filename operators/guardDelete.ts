@@ -1,7 +1,7 @@
 import { mergeMap, type OperatorFunction } from 'rxjs';
-import { checkGuard, type DeleteGuard, runGuard } from '../lib/admission/guard.js';
-import type { AdmissionRequest } from '../lib/admission/request.js';
-import type { Verdict } from '../lib/admission/verdict.js';
+import { checkGuard, type DeleteGuard, runGuard } from '../lib/admission/review/guard.js';
+import type { AdmissionRequest } from '../lib/admission/review/request.js';
+import type { Verdict } from '../lib/admission/review/verdict.js';
 import { declarePart } from '../lib/selection/parts.js';
 
 /**

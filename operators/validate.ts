@@ -1,7 +1,7 @@
 import { mergeMap, type OperatorFunction } from 'rxjs';
-import { type Check, runChecks } from '../lib/admission/checks.js';
-import type { AdmissionRequest } from '../lib/admission/request.js';
-import type { Verdict } from '../lib/admission/verdict.js';
+import { type Check, runChecks } from '../lib/admission/review/checks.js';
+import type { AdmissionRequest } from '../lib/admission/review/request.js';
+import type { Verdict } from '../lib/admission/review/verdict.js';
 import { checkFunction } from '../lib/support/arguments.js';
 
 /**

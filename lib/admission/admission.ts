@@ -4,13 +4,13 @@ import type { Session } from '../runtime/source.js';
 import { hasCode, messageOf, RxkubeError } from '../support/errors.js';
 import { sleep } from '../support/time.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
-import { checkConfigurations } from './check-configurations.js';
-import { PROBE_PATH } from './configuration.js';
+import { checkConfigurations } from './audit/check-configurations.js';
+import { PROBE_PATH } from './registration/configuration.js';
 import { ANYTHING, type Declaration, Declarations, type Entry, inspectPipeline, knownTarget } from './declaration.js';
 import { Dispatch } from './dispatch.js';
 import { findTarget } from './find-target.js';
-import { Registrar } from './registrar.js';
-import type { Listing } from './registration.js';
+import { Registrar } from './registration/registrar.js';
+import type { Listing } from './registration/registration.js';
 import { type AnsweredReview, ServedPipeline } from './served-pipeline.js';
 
 const COMMON_PATHS = ['/', '/validate'];

@@ -6,7 +6,7 @@ import { checkFunction, checkKeys, checkNumber, isDnsLabel, isDnsName } from '..
 import { hasCode, invalidArgument, quote } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
 import { checkBuilt } from '../webhooks/fold.js';
-import type { AdmissionRequest } from './request.js';
+import type { AdmissionRequest } from './review/request.js';
 import { type LabelSelector, toSelector } from './selector.js';
 import { type Operation, OPERATIONS } from './wire.js';
 

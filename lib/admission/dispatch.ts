@@ -6,9 +6,9 @@ import type { Deadline } from '../webhooks/deadline.js';
 import { HttpFault } from '../webhooks/fault.js';
 import type { RouteHandler } from '../webhooks/routes.js';
 import { Seen } from '../webhooks/seen.js';
-import { ALLOWED, type Answer, answerOf, encodeAnswer, joinAnswers } from './answer.js';
+import { ALLOWED, type Answer, answerOf, encodeAnswer, joinAnswers } from './review/answer.js';
 import type { WebhookType } from './declaration.js';
-import { isProbe, PROOF } from './proof.js';
+import { isProbe, PROOF } from './registration/proof.js';
 import type { ServedPipeline } from './served-pipeline.js';
 import { describeRequest, type WireRequest, type WireReview } from './wire.js';
 
@@ -19,7 +19,7 @@ export class Dispatch {
   private readonly logged = new Seen();
   private decode?: (value: unknown) => WireReview;
   /** Resolves when the first request will not have to wait for the codec. */
-  readonly loaded = import('./decode-review.js').then(({ decodeReview }) => (this.decode = decodeReview));
+  readonly loaded = import('./review/decode-review.js').then(({ decodeReview }) => (this.decode = decodeReview));
 
   constructor(private readonly runtime: Runtime) {}
 

@@ -8,7 +8,7 @@ import type { Webhooks } from '../webhooks/webhooks.js';
 import { Admission } from './admission.js';
 import { type AdmissionOptions, Declarations, declare, type Pipeline, type WebhookType } from './declaration.js';
 import type { AnsweredReview } from './served-pipeline.js';
-import type { Decision, Mutation, Verdict } from './verdict.js';
+import type { Decision, Mutation, Verdict } from './review/verdict.js';
 
 /** Declares a webhook whose pipeline emits `Out`. The options may be left out. */
 export interface DeclareWebhook<Out> {

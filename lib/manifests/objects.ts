@@ -1,4 +1,4 @@
-import { configurationsFor } from '../admission/configuration.js';
+import { configurationsFor } from '../admission/registration/configuration.js';
 import { conversionPath, conversionSettings } from '../conversion/settings.js';
 import { withConversion } from '../crds/install-plan.js';
 import type { Manifest } from '../resources/object.js';

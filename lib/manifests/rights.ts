@@ -1,5 +1,5 @@
-import { CONFIGURATION_TYPES } from '../admission/configuration.js';
-import { admissionPermissions } from '../admission/permissions.js';
+import { CONFIGURATION_TYPES } from '../admission/registration/configuration.js';
+import { admissionPermissions } from '../admission/registration/permissions.js';
 import { conversionRules, installRules, migrateRules } from '../crds/permissions.js';
 import { electionSettings, leaseVerbs } from '../election/options.js';
 import { webhookPermissions } from '../webhooks/permissions.js';

@@ -7,7 +7,7 @@ import type { Runtime } from '../runtime/runtime.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
 import { backoffMs, sleep } from '../support/time.js';
 import { secondsSince } from '../telemetry/metrics.js';
-import { parseWatchLine } from './watch-event.js';
+import { parseWatchLine } from '../client/watch-event.js';
 
 /** Where a reflector puts what it reads. */
 export interface Mirror {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import * as assert from 'uvu/assert';
-import { cloneJson, diff } from '../../lib/admission/json-patch.js';
+import { cloneJson, diff } from '../../lib/admission/review/json-patch.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('JSON Patch');

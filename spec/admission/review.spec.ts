@@ -16,7 +16,7 @@ import { type AdmissionRequest, allow, createOperator, deny, Deployment, Pod, wa
 import { guardDelete, mutate, validate, when } from 'rxkube/operators';
 import * as assert from 'uvu/assert';
 import { declare, inspectPipeline } from '../../lib/admission/declaration.js';
-import { review } from '../../lib/admission/review.js';
+import { review } from '../../lib/admission/review/review.js';
 import { Deadline } from '../../lib/webhooks/deadline.js';
 import { suite } from '../support/suite.js';
 import { captured } from './support.js';

@@ -6,7 +6,7 @@ import { EMPTY, filter as hide, map, merge, mergeMap } from 'rxjs';
 import { type ConversionPipeline, type ConversionSteps, customResource } from 'rxkube';
 import { convert, version } from 'rxkube/operators';
 import * as assert from 'uvu/assert';
-import { offlineConverter } from '../../lib/conversion/offline.js';
+import { offlineConverter } from '../../lib/testing/pipelines/offline-converter.js';
 import { bodyOf } from '../crds/support.js';
 import { rejection } from '../support/rejection.js';
 import { suite } from '../support/suite.js';

@@ -5,7 +5,7 @@ import { byVersionPriority, parseResourceName } from '../../lib/resources/names.
 import { parseFieldPath } from '../../lib/selection/field-path.js';
 import { checkFieldSelector } from '../../lib/selection/field-selector.js';
 import { meetsRequirements, parseLabelSelector } from '../../lib/selection/label-selector.js';
-import { parseWatchLine } from '../../lib/watch/watch-event.js';
+import { parseWatchLine } from '../../lib/client/watch-event.js';
 import { cluster, objects } from '../support/scene.js';
 import { suite } from '../support/suite.js';
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { declare, inspectPipeline, type Pipeline, type WebhookType } from '../../admission/declaration.js';
-import type { PatchOperation } from '../../admission/json-patch.js';
-import { type AdmissionRequest, createRequest, type ReviewContext } from '../../admission/request.js';
-import { review } from '../../admission/review.js';
-import type { Decision, Denial, Mutation, Verdict } from '../../admission/verdict.js';
+import type { PatchOperation } from '../../admission/review/json-patch.js';
+import { type AdmissionRequest, createRequest, type ReviewContext } from '../../admission/review/request.js';
+import { review } from '../../admission/review/review.js';
+import type { Decision, Denial, Mutation, Verdict } from '../../admission/review/verdict.js';
 import { type Operation, OPERATIONS, type UserInfo, type WireRequest } from '../../admission/wire.js';
 import type { KubeObject } from '../../resources/object.js';
 import type { Resource } from '../../resources/resource.js';

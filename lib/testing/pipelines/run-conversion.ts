@@ -1,4 +1,4 @@
-import { offlineConverter } from '../../conversion/offline.js';
+import { offlineConverter } from './offline-converter.js';
 import type { ConversionPipeline, ObjectAt, VersionCodecs } from '../../conversion/types.js';
 import { apiVersionOf, type KubeObject } from '../../resources/object.js';
 import { checkCustomResource, type CustomResource } from '../../schema/custom-resource.js';

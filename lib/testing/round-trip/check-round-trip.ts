@@ -1,6 +1,6 @@
 import type { Arbitrary } from 'fast-check';
 import { keptKey } from '../../conversion/kept.js';
-import { offlineConverter } from '../../conversion/offline.js';
+import { offlineConverter } from '../pipelines/offline-converter.js';
 import type { ConversionPipeline, ObjectAt, VersionCodecs } from '../../conversion/types.js';
 import { withoutKeys } from '../../resources/bookkeeping.js';
 import { apiVersionOf, type KubeObject } from '../../resources/object.js';

@@ -1,6 +1,6 @@
-import { stampKey } from '../resources/author-version.js';
-import type { KubeObject } from '../resources/object.js';
-import { deepEqual, getOwn } from '../support/json.js';
+import { stampKey } from '../../resources/author-version.js';
+import type { KubeObject } from '../../resources/object.js';
+import { deepEqual, getOwn } from '../../support/json.js';
 import { type AdmissionRequest, admissionLinkOf } from './request.js';
 
 /** Writes the author's version on a change of content. Otherwise it restores the old stamp, whatever the request says. */

@@ -1,14 +1,14 @@
-import { APPLY_PATCH } from '../client/call.js';
-import { ApiError, ConnectionError } from '../client/errors.js';
-import { Lease } from '../resources/built-in.js';
-import type { Runtime } from '../runtime/runtime.js';
-import { messageOf, RxkubeError } from '../support/errors.js';
-import { keepTrying } from '../support/time.js';
-import { describeAddress, hostOf } from '../webhooks/address.js';
-import { configurationName, probeName } from '../webhooks/names.js';
+import { APPLY_PATCH } from '../../client/call.js';
+import { ApiError, ConnectionError } from '../../client/errors.js';
+import { Lease } from '../../resources/built-in.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { messageOf, RxkubeError } from '../../support/errors.js';
+import { keepTrying } from '../../support/time.js';
+import { describeAddress, hostOf } from '../../webhooks/address.js';
+import { configurationName, probeName } from '../../webhooks/names.js';
 import { revisionLabel, type Site } from './configuration.js';
-import type { WebhookType } from './declaration.js';
-import type { WireRequest } from './wire.js';
+import type { WebhookType } from '../declaration.js';
+import type { WireRequest } from '../wire.js';
 
 /** The probe's webhook denies with this. It comes back through the API server whichever replica was called. */
 export const PROOF = 'rxkube has received its probe';

@@ -1,4 +1,4 @@
-import { deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../support/json.js';
+import { deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../../support/json.js';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type PatchOperation =

@@ -1,10 +1,10 @@
-import type { Client } from '../client/client.js';
-import type { KubeObject, ObjectMeta } from '../resources/object.js';
-import { LINK, linkOf, type ReviewLink, type SourceEvent } from '../selection/link.js';
-import { invalidArgument } from '../support/errors.js';
-import type { Deadline } from '../webhooks/deadline.js';
+import type { Client } from '../../client/client.js';
+import type { KubeObject, ObjectMeta } from '../../resources/object.js';
+import { LINK, linkOf, type ReviewLink, type SourceEvent } from '../../selection/link.js';
+import { invalidArgument } from '../../support/errors.js';
+import type { Deadline } from '../../webhooks/deadline.js';
 import type { Mutation } from './verdict.js';
-import type { Operation, UserInfo, WireRequest } from './wire.js';
+import type { Operation, UserInfo, WireRequest } from '../wire.js';
 
 /** What an admission pipeline gets. */
 export interface AdmissionRequest<T extends KubeObject = KubeObject> extends SourceEvent<T> {

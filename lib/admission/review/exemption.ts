@@ -4,9 +4,9 @@ import {
   isOwnStateKey,
   type Marker,
   sameApartFromBookkeeping,
-} from '../resources/bookkeeping.js';
-import type { KubeObject } from '../resources/object.js';
-import type { WireRequest } from './wire.js';
+} from '../../resources/bookkeeping.js';
+import type { KubeObject } from '../../resources/object.js';
+import type { WireRequest } from '../wire.js';
 
 /**
  * Whether an UPDATE changes nothing but the operator's finalizers and state. Reviewing those would let a policy that

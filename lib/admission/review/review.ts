@@ -1,15 +1,15 @@
 import { of } from 'rxjs';
-import { decodeObject, type Fault } from '../resources/decode.js';
-import { keyOf } from '../resources/object.js';
-import { messageOf, RxkubeError } from '../support/errors.js';
-import { type Folded, foldPipeline } from '../webhooks/fold.js';
+import { decodeObject, type Fault } from '../../resources/decode.js';
+import { keyOf } from '../../resources/object.js';
+import { messageOf, RxkubeError } from '../../support/errors.js';
+import { type Folded, foldPipeline } from '../../webhooks/fold.js';
 import { ALLOWED, type Answer, answerOf, failedAnswer } from './answer.js';
-import type { Declaration } from './declaration.js';
+import type { Declaration } from '../declaration.js';
 import { isOwnBookkeeping } from './exemption.js';
 import { diff } from './json-patch.js';
 import { AdmissionLink, createRequest, type ReviewContext } from './request.js';
 import { decisionsOf, type Denial, isAnswer, type Mutation } from './verdict.js';
-import type { WireRequest } from './wire.js';
+import type { WireRequest } from '../wire.js';
 
 /** Runs one request through a pipeline and folds all that it emits into one answer. It needs no server or cluster. */
 export function review(declaration: Declaration, wire: WireRequest, context: ReviewContext): Answer | Promise<Answer> {

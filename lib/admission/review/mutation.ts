@@ -1,7 +1,7 @@
 import { from, type Observable, of } from 'rxjs';
-import type { KubeObject } from '../resources/object.js';
-import { invalidArgument } from '../support/errors.js';
-import { deepFreeze, isRecord } from '../support/json.js';
+import type { KubeObject } from '../../resources/object.js';
+import { invalidArgument } from '../../support/errors.js';
+import { deepFreeze, isRecord } from '../../support/json.js';
 import { cloneJson } from './json-patch.js';
 import { type AdmissionRequest, admissionLinkOf } from './request.js';
 import { settle } from './settle.js';

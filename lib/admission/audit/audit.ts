@@ -1,14 +1,14 @@
-import { covers, namesOf, trusts } from '../certificates/pem.js';
-import type { Service } from '../resources/built-in.js';
-import { groupResource } from '../resources/resource.js';
-import { quote, RxkubeError } from '../support/errors.js';
-import { type Address, bundleIn, describeAddress, hostOf, pathOf, portOf } from '../webhooks/address.js';
-import { isLoopback } from '../webhooks/choose-host.js';
-import { serviceName } from '../webhooks/names.js';
-import { CONFIGURATION_TYPES, type Webhook } from './configuration.js';
-import type { Declaration, Entry } from './declaration.js';
-import type { Configuration } from './drift.js';
-import { type Access, EVICTION, listed, ruleMatches } from './rules.js';
+import { covers, namesOf, trusts } from '../../certificates/pem.js';
+import type { Service } from '../../resources/built-in.js';
+import { groupResource } from '../../resources/resource.js';
+import { quote, RxkubeError } from '../../support/errors.js';
+import { type Address, bundleIn, describeAddress, hostOf, pathOf, portOf } from '../../webhooks/address.js';
+import { isLoopback } from '../../webhooks/choose-host.js';
+import { serviceName } from '../../webhooks/names.js';
+import { CONFIGURATION_TYPES, type Webhook } from '../registration/configuration.js';
+import type { Declaration, Entry } from '../declaration.js';
+import type { Configuration } from '../registration/drift.js';
+import { type Access, EVICTION, listed, ruleMatches } from '../rules.js';
 
 /** What the operator really serves. */
 export interface Facts {

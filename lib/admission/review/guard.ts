@@ -1,10 +1,10 @@
-import type { Client, Target } from '../client/client.js';
-import { describeObject, isTerminating, keyOf, type Manifest } from '../resources/object.js';
-import { isResource, type Resource } from '../resources/resource.js';
-import { checkFunction, checkKeys, checkNumber } from '../support/arguments.js';
-import { messageOf, RxkubeError } from '../support/errors.js';
-import { isRecord } from '../support/json.js';
-import { waitAtMost } from '../support/time.js';
+import type { Client, Target } from '../../client/client.js';
+import { describeObject, isTerminating, keyOf, type Manifest } from '../../resources/object.js';
+import { isResource, type Resource } from '../../resources/resource.js';
+import { checkFunction, checkKeys, checkNumber } from '../../support/arguments.js';
+import { messageOf, RxkubeError } from '../../support/errors.js';
+import { isRecord } from '../../support/json.js';
+import { waitAtMost } from '../../support/time.js';
 import { type AdmissionLink, type AdmissionRequest, admissionLinkOf } from './request.js';
 import { type Eventually, settle } from './settle.js';
 import { allow, type Decision, deny } from './verdict.js';

@@ -1,7 +1,7 @@
-import type { Api } from '../client/api.js';
-import { requestIfPresent } from '../client/rewrite.js';
-import { Pod } from '../resources/built-in.js';
-import type { WireRequest } from './wire.js';
+import type { Api } from '../../client/api.js';
+import { requestIfPresent } from '../../client/rewrite.js';
+import { Pod } from '../../resources/built-in.js';
+import type { WireRequest } from '../wire.js';
 
 interface Eviction {
   deleteOptions?: { dryRun?: string[]; preconditions?: { uid?: string } };

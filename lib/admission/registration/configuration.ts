@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
-import { bookkeepingKey } from '../resources/bookkeeping.js';
-import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '../resources/built-in.js';
-import { apiVersionOf, type Manifest } from '../resources/object.js';
-import { isRecord } from '../support/json.js';
-import { type Address, type ClientConfig, clientConfigFor } from '../webhooks/address.js';
-import { configurationName, ownLabels, secretName } from '../webhooks/names.js';
-import type { Declaration, Entry, MatchCondition, WebhookType } from './declaration.js';
-import { evictionRule, type Rule, rulesOf } from './rules.js';
-import type { LabelSelector } from './selector.js';
-import { REVIEW_VERSIONS } from './wire.js';
+import { bookkeepingKey } from '../../resources/bookkeeping.js';
+import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '../../resources/built-in.js';
+import { apiVersionOf, type Manifest } from '../../resources/object.js';
+import { isRecord } from '../../support/json.js';
+import { type Address, type ClientConfig, clientConfigFor } from '../../webhooks/address.js';
+import { configurationName, ownLabels, secretName } from '../../webhooks/names.js';
+import type { Declaration, Entry, MatchCondition, WebhookType } from '../declaration.js';
+import { evictionRule, type Rule, rulesOf } from '../rules.js';
+import type { LabelSelector } from '../selector.js';
+import { REVIEW_VERSIONS } from '../wire.js';
 
 /** One member of a configuration's `webhooks`. */
 export interface Webhook {

@@ -1,5 +1,5 @@
-import { checkKeys, checkNumber } from '../support/arguments.js';
-import { invalidArgument, quote } from '../support/errors.js';
+import { checkKeys, checkNumber } from '../../support/arguments.js';
+import { invalidArgument, quote } from '../../support/errors.js';
 
 /** Marks what a pipeline may answer with, so that nothing else is ever taken for consent. */
 export const ANSWER: unique symbol = Symbol('rxkube.answer');

@@ -1,5 +1,5 @@
 import { concat, from, mergeMap, type Observable, of, throwError } from 'rxjs';
-import { invalidArgument, quote, toError } from '../support/errors.js';
+import { invalidArgument, quote, toError } from '../../support/errors.js';
 import { type AdmissionRequest, admissionLinkOf } from './request.js';
 import { type Eventually, settle } from './settle.js';
 import { ANSWER, type Decision, decisionsOf, isAnswer, type Verdict } from './verdict.js';

@@ -1,8 +1,8 @@
-import { configurationName, probeName } from '../webhooks/names.js';
-import type { WebhookOptions } from '../webhooks/options.js';
-import { KEEPER_VERBS, type Permissions, type PolicyRule } from '../webhooks/permissions.js';
+import { configurationName, probeName } from '../../webhooks/names.js';
+import type { WebhookOptions } from '../../webhooks/options.js';
+import { KEEPER_VERBS, type Permissions, type PolicyRule } from '../../webhooks/permissions.js';
 import { CONFIGURATION_TYPES, WEBHOOK_TYPES } from './configuration.js';
-import type { Declaration } from './declaration.js';
+import type { Declaration } from '../declaration.js';
 
 /** What admission needs beside `webhookPermissions`. The check of hand-written configurations does without. */
 export function admissionPermissions(

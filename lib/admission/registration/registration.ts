@@ -1,11 +1,11 @@
-import { SharedObject } from '../certificates/shared-object.js';
-import { hasStatus } from '../client/errors.js';
-import { describeObject } from '../resources/object.js';
-import type { Runtime } from '../runtime/runtime.js';
-import { RxkubeError } from '../support/errors.js';
-import { backoffMs, sleep } from '../support/time.js';
-import { clientConfigFor } from '../webhooks/address.js';
-import { configurationName } from '../webhooks/names.js';
+import { SharedObject } from '../../client/shared-object.js';
+import { hasStatus } from '../../client/errors.js';
+import { describeObject } from '../../resources/object.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { RxkubeError } from '../../support/errors.js';
+import { backoffMs, sleep } from '../../support/time.js';
+import { clientConfigFor } from '../../webhooks/address.js';
+import { configurationName } from '../../webhooks/names.js';
 import {
   CONFIGURATION_TYPES,
   revisionOf,
@@ -15,7 +15,7 @@ import {
   webhooksFor,
   withProbe,
 } from './configuration.js';
-import type { Declaration, Target, WebhookType } from './declaration.js';
+import type { Declaration, Target, WebhookType } from '../declaration.js';
 import { compare, type Configuration, isOurs, sinceKey } from './drift.js';
 import { prove } from './proof.js';
 

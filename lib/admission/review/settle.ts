@@ -1,8 +1,8 @@
 import { isObservable, type Observable } from 'rxjs';
-import { unwrapEither } from '../support/either.js';
-import { toError } from '../support/errors.js';
-import type { Deadline } from '../webhooks/deadline.js';
-import { foldPipeline } from '../webhooks/fold.js';
+import { unwrapEither } from '../../support/either.js';
+import { toError } from '../../support/errors.js';
+import type { Deadline } from '../../webhooks/deadline.js';
+import { foldPipeline } from '../../webhooks/fold.js';
 
 /** A value, given at once or later. A function is a Task or a TaskEither. */
 export type Eventually<T> =

@@ -1,8 +1,8 @@
 // Imported when the first pipeline starts, so that other operators do not load io-ts for it.
 import * as t from 'io-ts';
-import { describeFaults, faultsOf } from '../resources/decode.js';
-import { HttpFault } from '../webhooks/fault.js';
-import type { WireReview } from './wire.js';
+import { describeFaults, faultsOf } from '../../resources/decode.js';
+import { HttpFault } from '../../webhooks/fault.js';
+import type { WireReview } from '../wire.js';
 
 const orNull = <C extends t.Mixed>(codec: C): t.UnionC<[C, t.NullC]> => t.union([codec, t.null]);
 const Subject = orNull(t.partial({ metadata: orNull(t.UnknownRecord) }, 'an object'));

@@ -1,8 +1,8 @@
-import { bundleIncludes } from '../certificates/pem.js';
-import { bookkeepingKey } from '../resources/bookkeeping.js';
-import type { KubeObject } from '../resources/object.js';
-import { deepEqual } from '../support/json.js';
-import { bundleIn } from '../webhooks/address.js';
+import { bundleIncludes } from '../../certificates/pem.js';
+import { bookkeepingKey } from '../../resources/bookkeeping.js';
+import type { KubeObject } from '../../resources/object.js';
+import { deepEqual } from '../../support/json.js';
+import { bundleIn } from '../../webhooks/address.js';
 import { revisionOf, type Webhook } from './configuration.js';
 
 export type Configuration = KubeObject & { webhooks?: Webhook[] };

@@ -1,14 +1,14 @@
-import { hasStatus } from '../client/errors.js';
-import { requestIfPresent } from '../client/rewrite.js';
-import { Service } from '../resources/built-in.js';
-import { keyOf, type Manifest } from '../resources/object.js';
-import { invalidArgument, type RxkubeError } from '../support/errors.js';
-import { isRecord } from '../support/json.js';
-import type { Webhooks } from '../webhooks/webhooks.js';
+import { hasStatus } from '../../client/errors.js';
+import { requestIfPresent } from '../../client/rewrite.js';
+import { Service } from '../../resources/built-in.js';
+import { keyOf, type Manifest } from '../../resources/object.js';
+import { invalidArgument, type RxkubeError } from '../../support/errors.js';
+import { isRecord } from '../../support/json.js';
+import type { Webhooks } from '../../webhooks/webhooks.js';
 import { audit, type Facts, type Hook, hooksMeantFor } from './audit.js';
-import { CONFIGURATION_TYPES } from './configuration.js';
-import type { Entry } from './declaration.js';
-import type { Configuration } from './drift.js';
+import { CONFIGURATION_TYPES } from '../registration/configuration.js';
+import type { Entry } from '../declaration.js';
+import type { Configuration } from '../registration/drift.js';
 
 /** Compares the given configurations, or else the cluster's, with what is served. */
 export async function checkConfigurations(

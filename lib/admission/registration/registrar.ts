@@ -1,10 +1,10 @@
-import { childController } from '../support/abort.js';
-import { keepTrying } from '../support/time.js';
-import { bundleIn } from '../webhooks/address.js';
-import { reportIfTransient } from '../webhooks/endpoint.js';
-import type { Webhooks } from '../webhooks/webhooks.js';
+import { childController } from '../../support/abort.js';
+import { keepTrying } from '../../support/time.js';
+import { bundleIn } from '../../webhooks/address.js';
+import { reportIfTransient } from '../../webhooks/endpoint.js';
+import type { Webhooks } from '../../webhooks/webhooks.js';
 import { type Site, sparedNamespaces } from './configuration.js';
-import type { Entry, WebhookType } from './declaration.js';
+import type { Entry, WebhookType } from '../declaration.js';
 import { type Listing, Registration } from './registration.js';
 
 /** Tells the API server of the pipelines, for as long as any is subscribed. */

@@ -1,6 +1,6 @@
 import type { PatchOperation } from './json-patch.js';
 import type { Denial } from './verdict.js';
-import type { WireReview } from './wire.js';
+import type { WireReview } from '../wire.js';
 
 /** All that one or more pipelines said about a request. */
 export interface Answer {
