@@ -1,6 +1,5 @@
 import { from, lastValueFrom, mergeMap, type Observable } from 'rxjs';
-import { namespacesOf } from '../client/create-client.js';
-import { listPages } from '../client/list.js';
+import { listPages, namespacesOf } from '../client/list.js';
 import { type MergePatch, rewrite } from '../client/rewrite.js';
 import { authorNote } from '../resources/author-version.js';
 import { isOwnFinalizer, isOwnStateKey } from '../resources/bookkeeping.js';

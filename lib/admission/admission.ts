@@ -6,14 +6,21 @@ import { sleep } from '../support/time.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
 import { checkConfigurations } from './audit/check-configurations.js';
 import { PROBE_PATH } from './registration/configuration.js';
-import { ANYTHING, type Declaration, Declarations, type Entry, inspectPipeline, knownTarget } from './declaration.js';
+import {
+  ANYTHING,
+  COMMON_PATHS,
+  type Declaration,
+  Declarations,
+  type Entry,
+  inspectPipeline,
+  knownTarget,
+} from './declaration.js';
 import { Dispatch } from './dispatch.js';
 import { findTarget } from './find-target.js';
 import { Registrar } from './registration/registrar.js';
 import type { Listing } from './registration/registration.js';
 import { type AnsweredReview, ServedPipeline } from './served-pipeline.js';
 
-const COMMON_PATHS = ['/', '/validate'];
 /** A host unsubscribes and then closes, and a fatal error ends a whole `merge`. Neither is meant to lift a policy. */
 const LINGER_MS = 250;
 /** How long the stored rules of a pipeline that is declared, but not yet subscribed, are kept. */

@@ -70,6 +70,9 @@ export interface Entry {
   readonly target: Target;
 }
 
+/** Where every validating pipeline is served too, for hand-written configurations. */
+export const COMMON_PATHS = ['/', '/validate'];
+
 /** The pipelines declared on an operator, subscribed or not. */
 export class Declarations {
   private readonly byPath = new Map<string, Declaration>();

@@ -3,7 +3,8 @@ import { EVERY_RESOURCE, groupResource } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Session } from '../runtime/source.js';
 import { checkServed } from '../selection/versions.js';
-import { hasCode, messageOf, quote, RxkubeError } from '../support/errors.js';
+import { Complaint } from '../support/complaint.js';
+import { hasCode, quote, RxkubeError } from '../support/errors.js';
 import { keepTrying } from '../support/time.js';
 import { checkTarget, type Declaration, knownTarget, type Target } from './declaration.js';
 
@@ -24,12 +25,11 @@ export async function findTarget(
   const isDoubtful = versions.length > 0 || (managed && (subresources.length > 0 || type?.group.includes('.')));
   if (resource.name === EVERY_RESOURCE || (type && !isDoubtful)) return knownTarget(resource)!;
 
-  let complaint: string | undefined;
+  const complaint = new Complaint(runtime.report);
   const wait = (error: unknown): void => {
     if (!isTransient(error) && !hasCode(error, 'unknown-resource')) throw error;
     gate.delayedBy(error);
-    if (complaint !== messageOf(error)) runtime.report(error);
-    complaint = messageOf(error);
+    complaint.raise(error);
   };
   const find = async (): Promise<Target> => {
     await runtime.installed();

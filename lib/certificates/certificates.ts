@@ -1,6 +1,7 @@
 import { type Observable, ReplaySubject } from 'rxjs';
 import type { Runtime } from '../runtime/runtime.js';
-import { messageOf, RxkubeError } from '../support/errors.js';
+import { Complaint } from '../support/complaint.js';
+import { RxkubeError } from '../support/errors.js';
 import { keepTrying, sleep } from '../support/time.js';
 import { joinBundles, type Offer, trusts, validityOf } from './pem.js';
 import type { Supply } from './supply.js';
@@ -64,15 +65,12 @@ export class Certificates {
   }
 
   private async follow(): Promise<void> {
-    let [offered, complaint] = [this.served, ''];
-    const complain = (error: unknown): void => {
-      if (complaint !== messageOf(error)) this.runtime.report(error);
-      complaint = messageOf(error);
-    };
+    let offered = this.served;
+    const complaint = new Complaint(this.runtime.report);
     for (;;) {
       await (offered === this.served ? this.supply.pause() : sleep(SETTLE_MS / 4, this.signal));
-      const offer = await keepTrying(() => this.supply.read(), this.signal, complain, RETRY);
-      complaint = '';
+      const offer = await keepTrying(() => this.supply.read(), this.signal, complaint.raise, RETRY);
+      complaint.withdraw();
       if (offer.cert !== offered.cert || offer.caBundle !== offered.caBundle) this.announce((offered = offer));
       if (offered !== this.served && this.maySwitchTo(offered)) this.serve(offered);
     }

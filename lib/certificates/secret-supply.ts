@@ -1,4 +1,4 @@
-import { hasStatus } from '../client/errors.js';
+import { throughConflicts } from '../client/conflicts.js';
 import { Secret } from '../resources/built-in.js';
 import { keyOf, type ObjectName } from '../resources/object.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -22,20 +22,14 @@ export class SecretSupply implements Supply {
     private readonly name: ObjectName,
     private readonly hosts: readonly string[],
     private readonly lifetimes: Lifetimes,
-    signal: AbortSignal,
+    private readonly signal: AbortSignal,
   ) {
     this.secret = new SharedObject(runtime.api, Secret.type!, name, signal);
   }
 
   async read(): Promise<Offer> {
-    for (let round = 1; ; round++) {
-      try {
-        const keyring = (this.keyring = await this.bringUpToDate());
-        return { ...keyring.serving, caBundle: bundleOf(keyring) };
-      } catch (error) {
-        if (!hasStatus(error, 409) || round === MAX_ROUNDS) throw error;
-      }
-    }
+    const keyring = (this.keyring = await throughConflicts(() => this.bringUpToDate(), this.signal));
+    return { ...keyring.serving, caBundle: bundleOf(keyring) };
   }
 
   pause(): Promise<void> {

@@ -1,12 +1,5 @@
-import { decodeObject, describeFaults, type Fault } from '../resources/decode.js';
-import {
-  apiVersionOf,
-  describeObject,
-  keyOf,
-  type KubeObject,
-  type Manifest,
-  type ObjectMeta,
-} from '../resources/object.js';
+import { decodeObject, undecodable } from '../resources/decode.js';
+import { apiVersionOf, describeObject, type KubeObject, type Manifest, type ObjectMeta } from '../resources/object.js';
 import { checkResource, isResource, type Resource, type ResourceType } from '../resources/resource.js';
 import { checkFunction, checkKeys } from '../support/arguments.js';
 import { invalidArgument, quote, RxkubeError } from '../support/errors.js';
@@ -26,7 +19,7 @@ import type {
 } from './client.js';
 import type { Discovery } from './discovery.js';
 import { hasStatus } from './errors.js';
-import { listPages } from './list.js';
+import { listPages, namespacesOf } from './list.js';
 import { type MergePatch, requestIfPresent, type Rewrite, rewrite, throughStatus } from './rewrite.js';
 
 export interface ClientSettings {
@@ -192,18 +185,4 @@ export function createClient(settings: ClientSettings, { signal, onWrite }: Clie
       }
     }),
   };
-}
-
-/** The namespaces to ask in turn. `undefined` stands for the whole cluster. */
-export function namespacesOf(
-  type: ResourceType,
-  chosen: string | readonly string[] | undefined,
-  operatorWide: readonly string[] | undefined,
-): (string | undefined)[] {
-  return type.namespaced ? [...new Set([chosen ?? operatorWide].flat())] : [undefined];
-}
-
-export function undecodable(raw: KubeObject, faults: Fault[], remedy: string): RxkubeError {
-  const problem = `${raw.kind} ${keyOf(raw.metadata)} does not fit its codec: ${describeFaults(faults)}`;
-  return new RxkubeError('invalid-object', problem, remedy);
 }

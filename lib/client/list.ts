@@ -76,3 +76,12 @@ export async function findInScope(
     if (items[0]) return items[0];
   return undefined;
 }
+
+/** The namespaces to ask in turn. `undefined` stands for the whole cluster. */
+export function namespacesOf(
+  type: ResourceType,
+  chosen: string | readonly string[] | undefined,
+  operatorWide: readonly string[] | undefined,
+): (string | undefined)[] {
+  return type.namespaced ? [...new Set([chosen ?? operatorWide].flat())] : [undefined];
+}

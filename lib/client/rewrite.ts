@@ -1,9 +1,9 @@
 import type { KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import type { JsonRecord } from '../support/json.js';
-import { sleep } from '../support/time.js';
 import type { Api } from './api.js';
 import type { ApiCall } from './call.js';
+import { CONFLICT_RETRIES, pauseAfter } from './conflicts.js';
 import type { Discovery } from './discovery.js';
 import { hasStatus, isObjectMissing } from './errors.js';
 
@@ -27,8 +27,6 @@ export interface Rewritten {
   after: KubeObject;
 }
 
-const CONFLICT_RETRIES = 15;
-
 /**
  * Patches on condition that the object is as we last saw it, so the write cannot undo another or land on a later
  * object of the same name. A uid in the patch would not do: a custom object's status ignores it.
@@ -45,7 +43,7 @@ export async function rewrite(api: Api, { object, patchFor, ...rest }: Rewrite):
       return { before, after: await api.request<KubeObject>({ ...rest, verb: 'patch', name, namespace, body }) };
     } catch (error) {
       if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
-      if (conflicts > 1) await sleep(Math.random() * 10 * conflicts, rest.signal);
+      await pauseAfter(conflicts, rest.signal);
       before = await reread(api, rest.type, object, rest.signal);
       // The object is there, so it is the subresource that is missing.
       if (before && error.status === 404) throw error;

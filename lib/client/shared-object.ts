@@ -4,6 +4,7 @@ import { requestIfPresent } from './rewrite.js';
 import { apiVersionOf, type KubeObject, type ObjectName } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import { backoffMs, sleep, waitAtMost } from '../support/time.js';
+import { ONLY_IF_ABSENT } from './conflicts.js';
 
 const WATCH_SECONDS = 300;
 
@@ -34,8 +35,7 @@ export class SharedObject<T extends KubeObject> {
   /** Rejects with a 409 unless the object is still as `seen`, or still absent. */
   write(seen: T | undefined, body: { metadata: object; [field: string]: unknown }): Promise<T> {
     const { type, name } = this.call;
-    // An apply creates whatever resourceVersion it names, but updates only the object that has it, and none has "1".
-    const metadata = { ...body.metadata, name, resourceVersion: seen?.metadata.resourceVersion ?? '1' };
+    const metadata = { ...body.metadata, name, resourceVersion: seen?.metadata.resourceVersion ?? ONLY_IF_ABSENT };
     if (seen) return this.api.request({ ...this.call, verb: 'patch', body: { ...body, metadata } });
     return this.api.request({
       ...this.call,

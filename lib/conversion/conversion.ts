@@ -1,12 +1,14 @@
 import { type Observable, Subject } from 'rxjs';
 import { CrdDeclarations, type DeclaredConversion, track } from '../crds/declarations.js';
-import { type LiveCrd, persist, requireCrd, setConversion, storedVersionsOf } from '../crds/live-crd.js';
+import { type LiveCrd, requireCrd, setConversion, storedVersionsOf } from '../crds/live-crd.js';
 import { checkResource, groupResource, type Resource } from '../resources/resource.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Session, source } from '../runtime/source.js';
 import type { Crd, CrdConversion } from '../schema/crd.js';
 import { isCustomResource } from '../schema/custom-resource.js';
 import { checkFunction } from '../support/arguments.js';
+import { Complaint } from '../support/complaint.js';
 import { hasCode, invalidArgument } from '../support/errors.js';
 import { sleep } from '../support/time.js';
 import { secondsSince } from '../telemetry/metrics.js';
@@ -82,15 +84,14 @@ export class ConversionWebhook implements DeclaredConversion {
     if (!crd) return;
 
     const { name } = crd.metadata;
-    let lastFault: string | undefined;
+    const complaint = new Complaint(runtime.report);
     for (await sleep(RESYNC_MS, signal); !signal.aborted && !runtime.shutdown.begun; await sleep(RESYNC_MS, signal)) {
       try {
         const config = webhooks.manage ? await webhooks.clientConfig(conversionPath(name)) : undefined;
         await this.sync(name, config, signal, false);
-        lastFault = undefined;
+        complaint.withdraw();
       } catch (error) {
-        if (!signal.aborted && String(error) !== lastFault) runtime.report(error);
-        lastFault = String(error);
+        if (!signal.aborted) complaint.raise(error);
       }
     }
   }

@@ -5,7 +5,7 @@ import type { JsonSchema } from '../schema/json-schema.js';
 import { LINK, linkOf, type ReviewLink } from '../selection/link.js';
 import { collectParts, type PipelinePart } from '../selection/parts.js';
 import { checkServed } from '../selection/versions.js';
-import { invalidArgument, messageOf, quote, RxkubeError } from '../support/errors.js';
+import { invalidArgument, problemOf, quote, RxkubeError } from '../support/errors.js';
 import type { Deadline } from '../webhooks/deadline.js';
 import { checkBuilt, type Folded, foldPipeline } from '../webhooks/fold.js';
 import { convertObject, type Setting } from './convert-object.js';
@@ -65,12 +65,12 @@ export class Converter {
       return answerOf(folded, link, occasion.deadline);
     } catch (error) {
       const isOurs = error instanceof RxkubeError;
-      const problem = isOurs ? error.message.slice(0, -error.remedy.length - 1) : messageOf(error);
+
       const { name, generateName = '' } = object.metadata;
       const described = describeObject({ ...object, metadata: { ...object.metadata, name: name ?? generateName } });
       throw new RxkubeError(
         isOurs ? error.code : 'conversion-failed',
-        `Cannot convert ${described} from ${from} to ${to}: ${problem}`,
+        `Cannot convert ${described} from ${from} to ${to}: ${problemOf(error)}`,
         isOurs ? error.remedy : 'Correct the object, or the conversion pipeline.',
         { cause: error },
       );

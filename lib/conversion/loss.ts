@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { memberSchema } from '../schema/conform.js';
 import type { JsonSchema } from '../schema/json-schema.js';
-import { deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../support/json.js';
+import { canonicalJson, deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../support/json.js';
 
 /**
  * How an original differs from what a round trip makes of it. This is stored in clusters, so it never changes.
@@ -129,23 +129,10 @@ function align(items: Identity[], known: Identity[]): (number | undefined)[] {
 
 function identityOf(item: unknown, list: JsonSchema | undefined, write: Write): Identity {
   const digest = (value: unknown): string =>
-    createHash('sha256')
-      .update(write(sorted(value)))
-      .digest()
-      .toString('base64url', 0, 6);
+    createHash('sha256').update(canonicalJson(value, write)).digest().toString('base64url', 0, 6);
   const names = list?.['x-kubernetes-list-map-keys'] ?? ['name'];
   const key = isRecord(item) ? names.map(name => getOwn(item, name)) : [];
   return { digest: digest(item), key: key.some(part => part !== undefined) ? digest(key) : undefined };
-}
-
-function sorted(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(sorted);
-  if (!isRecord(value)) return value;
-  return Object.fromEntries(
-    Object.keys(value)
-      .sort()
-      .map(key => [key, sorted(value[key])]),
-  );
 }
 
 export function isLoss(value: unknown): value is Loss {

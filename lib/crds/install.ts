@@ -1,7 +1,9 @@
 import type { Observable } from 'rxjs';
 import { APPLY_PATCH } from '../client/call.js';
+import { ONLY_IF_ABSENT, throughConflicts } from '../client/conflicts.js';
 import { hasStatus } from '../client/errors.js';
 import { isTerminating } from '../resources/object.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Session, source } from '../runtime/source.js';
 import type { Crd } from '../schema/crd.js';
@@ -11,7 +13,7 @@ import { deepEqual } from '../support/json.js';
 import { sleep } from '../support/time.js';
 import { CrdDeclarations, track } from './declarations.js';
 import { planInstall } from './install-plan.js';
-import { CRD_TYPE, isDiscovered, type LiveCrd, persist, readCrd, setConversion, UPTAKE_MS } from './live-crd.js';
+import { CRD_TYPE, isDiscovered, type LiveCrd, readCrd, setConversion, UPTAKE_MS } from './live-crd.js';
 
 /** A CRD that is established. */
 export interface Installed {
@@ -20,7 +22,6 @@ export interface Installed {
   readonly result: 'created' | 'updated' | 'unchanged';
 }
 
-const CONFLICT_RETRIES = 20;
 const ESTABLISH_MS = 30_000;
 const PENDING = 'crd-pending';
 
@@ -67,7 +68,7 @@ async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promis
   const { name } = wanted.metadata;
   const declared = runtime.part(CrdDeclarations).conversionOf(wanted);
   const conversion = await declared?.settingsFor(wanted, signal);
-  for (let conflicts = 0; ; conflicts++) {
+  return throughConflicts(async () => {
     const live = await readCrd(runtime, name, signal);
     if (live && isTerminating(live)) {
       throw new RxkubeError(
@@ -82,27 +83,21 @@ async function apply(runtime: Runtime, wanted: Crd, signal: AbortSignal): Promis
     if (live && theirs && conversion && !theirs.url !== !conversion.webhook?.clientConfig.url) {
       await setConversion(runtime, live, conversion, signal);
     }
-    // An apply ignores the resourceVersion when it creates, so a made-up one means "only if there is none yet".
     const body = {
       ...crd,
-      metadata: { ...crd.metadata, resourceVersion: live?.metadata.resourceVersion ?? '1' },
+      metadata: { ...crd.metadata, resourceVersion: live?.metadata.resourceVersion ?? ONLY_IF_ABSENT },
     };
-    try {
-      const call = { type: CRD_TYPE, name, body, contentType: APPLY_PATCH, query: { force: true }, signal };
-      const { metadata } = await runtime.api.request<LiveCrd>({ verb: 'patch', ...call });
-      if (declared && !crd.spec.conversion) runtime.report(unconverted(name));
-      if (retained.length > 0) {
-        runtime.log.warn(
-          { crd: name, retained },
-          'The CRD keeps what stored objects may depend on. To take it away on purpose, apply the definition yourself',
-        );
-      }
-      return !live ? 'created' : metadata.generation === live.metadata.generation ? 'unchanged' : 'updated';
-    } catch (error) {
-      if (!hasStatus(error, 409) || conflicts === CONFLICT_RETRIES) throw error;
-      await sleep(Math.random() * 10 * conflicts, signal);
+    const call = { type: CRD_TYPE, name, body, contentType: APPLY_PATCH, query: { force: true }, signal };
+    const { metadata } = await runtime.api.request<LiveCrd>({ verb: 'patch', ...call });
+    if (declared && !crd.spec.conversion) runtime.report(unconverted(name));
+    if (retained.length > 0) {
+      runtime.log.warn(
+        { crd: name, retained },
+        'The CRD keeps what stored objects may depend on. To take it away on purpose, apply the definition yourself',
+      );
     }
-  }
+    return !live ? 'created' : metadata.generation === live.metadata.generation ? 'unchanged' : 'updated';
+  }, signal);
 }
 
 function unconverted(name: string): RxkubeError {

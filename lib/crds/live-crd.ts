@@ -1,14 +1,12 @@
-import { isTransient } from '../client/errors.js';
 import { requestIfPresent, rewrite } from '../client/rewrite.js';
 import { CustomResourceDefinition } from '../resources/built-in.js';
 import type { KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
-import type { Session } from '../runtime/source.js';
 import { type Crd, type CrdConversion, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
 import { deepEqual } from '../support/json.js';
-import { keepTrying, sleep } from '../support/time.js';
+import { sleep } from '../support/time.js';
 
 /** A CRD as the cluster has it. */
 export interface LiveCrd extends KubeObject {
@@ -79,18 +77,4 @@ export async function isDiscovered({ discovery }: Runtime, crd: LiveCrd): Promis
     if (hasCode(error, 'unknown-resource') || hasCode(error, 'not-found')) return false;
     throw error;
   }
-}
-
-/** Repeats `attempt` through faults that pass by themselves, and reports them. Any other is thrown. */
-export function persist<T>(
-  runtime: Runtime,
-  { signal, gate }: Pick<Session<unknown>, 'signal' | 'gate'>,
-  attempt: () => Promise<T>,
-  alsoPasses: (error: unknown) => boolean = () => false,
-): Promise<T> {
-  return keepTrying(attempt, signal, error => {
-    if (!isTransient(error) && !alsoPasses(error)) throw error;
-    gate.delayedBy(error);
-    runtime.report(error);
-  });
 }

@@ -1,7 +1,6 @@
 import { authorNote, isContentField, type Versions } from '../resources/author-version.js';
-import { withoutKeys } from '../resources/bookkeeping.js';
 import { apiVersionOf, type KubeObject, type ManagedFieldsEntry, splitApiVersion } from '../resources/object.js';
-import { applyMergePatch, type JsonRecord } from '../support/json.js';
+import { applyMergePatch, type JsonRecord, withoutKeys } from '../support/json.js';
 
 export interface Retirement extends Versions {
   operator: string;

@@ -5,6 +5,7 @@ import { rewrite } from '../client/rewrite.js';
 import { byVersionPriority } from '../resources/names.js';
 import { describeObject, type KubeObject } from '../resources/object.js';
 import { checkResource, groupResource, type Resource } from '../resources/resource.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type Session, source } from '../runtime/source.js';
 import { servedVersionsOf, storageVersionOf } from '../schema/crd.js';
@@ -15,15 +16,7 @@ import { messageOf, RxkubeError } from '../support/errors.js';
 import type { JsonRecord } from '../support/json.js';
 import { keepTrying, sleep } from '../support/time.js';
 import { CrdDeclarations } from './declarations.js';
-import {
-  CRD_TYPE,
-  isDiscovered,
-  type LiveCrd,
-  persist,
-  requireCrd,
-  storageTypeOf,
-  storedVersionsOf,
-} from './live-crd.js';
+import { CRD_TYPE, isDiscovered, type LiveCrd, requireCrd, storageTypeOf, storedVersionsOf } from './live-crd.js';
 import { type Retirement, withoutOldEntries } from './managed-fields.js';
 
 /** Options of `op.migrate`. */

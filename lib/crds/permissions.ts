@@ -1,16 +1,16 @@
+import type { RbacRule } from '../resources/rbac.js';
 import { groupResource, type ResourceType } from '../resources/resource.js';
-import type { PolicyRule } from '../webhooks/permissions.js';
 
 type Target = Pick<ResourceType, 'group' | 'plural'>;
 
 // All of these rules are cluster-wide.
 
 /** An apply that creates carries the name, so even `create` can be confined to it. */
-export function installRules(target: Target): PolicyRule[] {
+export function installRules(target: Target): RbacRule[] {
   return [crdRule(target, ['get', 'create', 'patch'])];
 }
 
-export function migrateRules(target: Target): PolicyRule[] {
+export function migrateRules(target: Target): RbacRule[] {
   return [
     crdRule(target, ['get']),
     crdRule(target, ['patch'], '/status'),
@@ -22,12 +22,12 @@ export function migrateRules(target: Target): PolicyRule[] {
 export function conversionRules(
   target: Target,
   { manage, isDefined }: { manage: boolean; isDefined: boolean },
-): PolicyRule[] {
+): RbacRule[] {
   if (manage) return [crdRule(target, ['get', 'patch'])];
   return isDefined ? [] : [crdRule(target, ['get'])];
 }
 
-function crdRule(target: Target, verbs: string[], subresource = ''): PolicyRule {
+function crdRule(target: Target, verbs: string[], subresource = ''): RbacRule {
   return {
     apiGroups: ['apiextensions.k8s.io'],
     resources: [`customresourcedefinitions${subresource}`],

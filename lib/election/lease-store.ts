@@ -1,10 +1,10 @@
 import { createInterface } from 'node:readline';
 import type { Api } from '../client/api.js';
 import type { ApiCall } from '../client/call.js';
+import { parseWatchLine } from '../client/watch-event.js';
 import { Lease } from '../resources/built-in.js';
 import type { Manifest } from '../resources/object.js';
 import { childController } from '../support/abort.js';
-import { parseOrUndefined } from '../support/json.js';
 import { backoffMs, sleep } from '../support/time.js';
 import { type Candidate, heldLease, releasedLease } from './lease-format.js';
 import { Sightings } from './sightings.js';
@@ -115,9 +115,9 @@ export class LeaseStore {
         createInterface({ input })
           .on('error', () => resolve())
           .on('line', line => {
-            const { type, object } = (parseOrUndefined(line) ?? {}) as { type?: string; object?: Lease };
-            if (!object?.metadata?.name) return resolve();
-            this.sightings.saw(object, performance.now(), type === 'DELETED');
+            const event = parseWatchLine(line);
+            if (event.type === 'BROKEN' || event.type === 'ERROR') return resolve();
+            this.sightings.saw(event.object as Lease, performance.now(), event.type === 'DELETED');
             silence.refresh();
             onEvent();
             onChange();

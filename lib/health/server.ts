@@ -1,6 +1,6 @@
-import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
-import { messageOf, RxkubeError } from '../support/errors.js';
+import { messageOf } from '../support/errors.js';
+import { bind } from '../support/listen.js';
 
 export interface Page {
   readonly status: number;
@@ -17,20 +17,8 @@ export async function servePages(pages: Pages, port: number, host: string | unde
       response.writeHead(status, { 'content-type': contentType, 'cache-control': 'no-store' }).end(body);
     });
   });
-  try {
-    await once(server.listen(port, host), 'listening');
-    return server;
-  } catch (cause) {
-    const inUse = (cause as { code?: string }).code === 'EADDRINUSE';
-    throw new RxkubeError(
-      inUse ? 'port-in-use' : 'cannot-listen',
-      `The health endpoints cannot listen on port ${port}${inUse ? ', which is already in use' : ''} (${messageOf(cause)})`,
-      inUse
-        ? 'Stop what holds the port, or set health.port to one that neither it nor webhooks.port uses.'
-        : 'Set health.host to an address of this machine, and health.port to a port above 1023.',
-      { cause },
-    );
-  }
+  await bind(server, 'health', { host, port });
+  return server;
 }
 
 export function closeServer(server: Server): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Manifest } from '../resources/object.js';
-import type { RbacRule } from './options.js';
+import type { RbacRule } from '../resources/rbac.js';
 
 const EVERYWHERE = '';
 const VERB_ORDER = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete'];

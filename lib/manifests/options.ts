@@ -1,15 +1,7 @@
+import type { RbacRule } from '../resources/rbac.js';
 import { checkKeys, checkNamespace, checkNumber } from '../support/arguments.js';
 import { invalidArgument, quote } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
-
-/** An RBAC PolicyRule. */
-export interface RbacRule {
-  verbs: readonly string[];
-  apiGroups?: readonly string[];
-  resources?: readonly string[];
-  resourceNames?: readonly string[];
-  nonResourceURLs?: readonly string[];
-}
 
 /** Options of `op.manifests`. */
 export interface ManifestOptions {

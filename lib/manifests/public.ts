@@ -1,1 +1,2 @@
-export type { ManifestOptions, RbacRule } from './options.js';
+export type { RbacRule } from '../resources/rbac.js';
+export type { ManifestOptions } from './options.js';

@@ -2,10 +2,10 @@ import { CONFIGURATION_TYPES } from '../admission/registration/configuration.js'
 import { admissionPermissions } from '../admission/registration/permissions.js';
 import { conversionRules, installRules, migrateRules } from '../crds/permissions.js';
 import { electionSettings, leaseVerbs } from '../election/options.js';
+import type { RbacRule } from '../resources/rbac.js';
 import { webhookPermissions } from '../webhooks/permissions.js';
 import type { Declared } from './declared.js';
 import { Grants, split } from './grants.js';
-import type { RbacRule } from './options.js';
 import type { Installation } from './settings.js';
 
 const VERBS = {

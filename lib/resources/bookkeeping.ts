@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { deepEqual, type JsonRecord, setOwn } from '../support/json.js';
+import { deepEqual, withoutKeys } from '../support/json.js';
 import type { KubeObject } from './object.js';
 
 // These names are stored in clusters, so they never change. docs/stored-formats.md lists them.
@@ -83,10 +83,4 @@ export function sameApartFromBookkeeping(
     },
   });
   return a === b || deepEqual(strip(a), strip(b));
-}
-
-export function withoutKeys(record: object | undefined, dropped: (key: string) => boolean): JsonRecord {
-  const kept: JsonRecord = {};
-  for (const key in record) if (!dropped(key)) setOwn(kept, key, (record as JsonRecord)[key]);
-  return kept;
 }

@@ -1,7 +1,7 @@
 import type { ContextEntry, ValidationError } from 'io-ts';
-import { messageOf } from '../support/errors.js';
+import { messageOf, RxkubeError } from '../support/errors.js';
 import { isRecord } from '../support/json.js';
-import type { KubeObject } from './object.js';
+import { keyOf, type KubeObject } from './object.js';
 import type { Resource } from './resource.js';
 
 /** One place where a value does not fit its codec. It never holds the value, which may be secret. */
@@ -66,4 +66,9 @@ function kindOf(value: unknown): string {
   if (value === undefined) return 'nothing';
   if (value === null) return 'null';
   return Array.isArray(value) ? 'an array' : isRecord(value) ? 'an object' : `a ${typeof value}`;
+}
+
+export function undecodable(raw: KubeObject, faults: Fault[], remedy: string): RxkubeError {
+  const problem = `${raw.kind} ${keyOf(raw.metadata)} does not fit its codec: ${describeFaults(faults)}`;
+  return new RxkubeError('invalid-object', problem, remedy);
 }

@@ -1,6 +1,5 @@
-import { withoutKeys } from '../resources/bookkeeping.js';
 import { RxkubeError } from '../support/errors.js';
-import { deepEqual, getOwn, isRecord, setOwn } from '../support/json.js';
+import { deepEqual, getOwn, isRecord, setOwn, withoutKeys } from '../support/json.js';
 import { childPath, FREE_FORM, INT_OR_STRING, type JsonSchema } from './json-schema.js';
 
 export function notStructural(path: string, problem: string, remedy?: string): RxkubeError {

@@ -1,6 +1,6 @@
-import { withoutKeys } from '../resources/bookkeeping.js';
 import { groupResource } from '../resources/resource.js';
-import { hasCode, invalidArgument, RxkubeError } from '../support/errors.js';
+import { hasCode, invalidArgument, problemOf, RxkubeError } from '../support/errors.js';
+import { withoutKeys } from '../support/json.js';
 import { notStructural } from './combine.js';
 import type {
   CheckedVersions,
@@ -112,7 +112,7 @@ function rootSchema(label: string, { codec }: VersionDefinition): JsonSchema {
     return { ...schema, type: 'object', properties: properties as JsonSchema['properties'] };
   } catch (error) {
     if (!hasCode(error, 'not-structural')) throw error;
-    throw new RxkubeError(error.code, `In ${label}, ${error.message.slice(0, -error.remedy.length - 1)}`, error.remedy);
+    throw new RxkubeError(error.code, `In ${label}, ${problemOf(error)}`, error.remedy);
   }
 }
 

@@ -38,6 +38,11 @@ export function messageOf(thrown: unknown): string {
   return toError(thrown).message;
 }
 
+/** The message without its remedy, to be told again within another error. */
+export function problemOf(thrown: unknown): string {
+  return thrown instanceof RxkubeError ? thrown.message.slice(0, -thrown.remedy.length - 1) : messageOf(thrown);
+}
+
 /** Shows a user's value inside a message, on one line and at a bounded length. */
 export function quote(value: unknown): string {
   if (typeof value === 'function') return 'a function';

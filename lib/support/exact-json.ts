@@ -1,4 +1,4 @@
-import { isRecord, type JsonRecord, setOwn, stringify } from './json.js';
+import { isTree, type JsonRecord, setOwn, stringify } from './json.js';
 
 /**
  * A parsed document whose integers above 2^53 come out again digit for digit. Each is a number of its own, next to
@@ -49,7 +49,7 @@ class StandIns {
   restore(value: unknown): unknown {
     if (typeof value === 'number') return this.integers.get(value) ?? value;
     if (Array.isArray(value)) return value.map(item => this.restore(item));
-    if (!isRecord(value) || typeof value.toJSON === 'function') return value;
+    if (!isTree(value)) return value;
     const restored: JsonRecord = {};
     for (const key of Object.keys(value)) setOwn(restored, key, this.restore(value[key]));
     return restored;

@@ -6,6 +6,11 @@ export function isRecord(value: unknown): value is JsonRecord {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** A codec may have decoded a string into a Date, which is a value and has no fields. */
+export function isTree(value: unknown): value is JsonRecord {
+  return isRecord(value) && typeof value.toJSON !== 'function';
+}
+
 /** Reads a key as data, so that `constructor` or `__proto__` finds nothing inherited. */
 export function getOwn<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
@@ -78,4 +83,19 @@ export function parseOrUndefined(text: string): unknown {
   } catch {
     return undefined;
   }
+}
+
+export function withoutKeys(record: object | undefined, dropped: (key: string) => boolean): JsonRecord {
+  const kept: JsonRecord = {};
+  for (const key in record) if (!dropped(key)) setOwn(kept, key, (record as JsonRecord)[key]);
+  return kept;
+}
+
+/** JSON with sorted keys, for digests: a new server version may order them otherwise. `write` does the leaves. */
+export function canonicalJson(value: unknown, write: (leaf: unknown) => string = stringify): string {
+  if (Array.isArray(value)) return `[${value.map(item => canonicalJson(item, write)).join()}]`;
+  if (!isTree(value)) return write(value ?? null);
+  const keys = Object.keys(value).filter(key => value[key] !== undefined);
+  const members = keys.sort().map(key => `${JSON.stringify(key)}:${canonicalJson(value[key], write)}`);
+  return `{${members.join()}}`;
 }

@@ -69,6 +69,11 @@ export class Informer implements Mirror {
     return this.unlisted.size === 0 && !this.stopped.aborted;
   }
 
+  /** The namespace that goes without saying, if the watch has only one. */
+  get soleNamespace(): string | undefined {
+    return this.scopes.length === 1 ? this.scopes[0]?.namespace : undefined;
+  }
+
   /** Returns a function that removes the listener. */
   listen(listener: InformerListener): () => void {
     this.waiting.add(listener);

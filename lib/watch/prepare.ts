@@ -1,9 +1,8 @@
-import { undecodable } from '../client/create-client.js';
-import { hasOwnFinalizer, isBookkeepingKey, type Marker, withoutKeys } from '../resources/bookkeeping.js';
-import { decodeObject } from '../resources/decode.js';
+import { hasOwnFinalizer, isBookkeepingKey, type Marker } from '../resources/bookkeeping.js';
+import { decodeObject, undecodable } from '../resources/decode.js';
 import { describeObject, type KubeObject } from '../resources/object.js';
 import { messageOf, RxkubeError } from '../support/errors.js';
-import { deepFreeze, isRecord } from '../support/json.js';
+import { deepFreeze, isRecord, withoutKeys } from '../support/json.js';
 import type { WatchSpec } from './options.js';
 
 /** An object from the wire in the form that is cached: decoded, trimmed and frozen. Or why it has no such form. */

@@ -64,8 +64,7 @@ export function trigger<V, T extends KubeObject>(
 }
 
 function lookUp({ informer }: Feed, { name, namespace, uid }: Wanted): KubeObject | undefined {
-  const { type, scopes, store } = informer!;
-  namespace ??= scopes.length === 1 ? scopes[0]?.namespace : undefined;
-  const object = store.get(type.namespaced ? { name, namespace } : { name });
+  const { type, soleNamespace, store } = informer!;
+  const object = store.get(type.namespaced ? { name, namespace: namespace ?? soleNamespace } : { name });
   return uid === undefined || object?.metadata.uid === uid ? object : undefined;
 }

@@ -50,9 +50,9 @@ export class CachedWatch<T extends KubeObject> extends Observable<Change<T>> imp
   }
 
   get(name: string, namespace?: string): T | undefined {
-    const { store, type, scopes } = this.informer();
+    const { store, type, soleNamespace } = this.informer();
     if (!type.namespaced) return store.get({ name }) as T | undefined;
-    namespace ??= scopes.length === 1 ? scopes[0]?.namespace : undefined;
+    namespace ??= soleNamespace;
     if (namespace !== undefined) return store.get({ name, namespace }) as T | undefined;
     throw invalidArgument(
       `get(${quote(name)}) on the watch of ${this.spec.resource.name} names no namespace`,

@@ -1,4 +1,4 @@
-import { namespacesOf } from '../client/create-client.js';
+import { namespacesOf } from '../client/list.js';
 import { fullName, type ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { invalidArgument } from '../support/errors.js';

@@ -2,11 +2,10 @@ import { Certificates } from '../certificates/certificates.js';
 import { fileSupply } from '../certificates/file-supply.js';
 import { SecretSupply } from '../certificates/secret-supply.js';
 import type { Supply } from '../certificates/supply.js';
-import { isTransient } from '../client/errors.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
 import { invalidArgument } from '../support/errors.js';
-import { keepTrying } from '../support/time.js';
 import { type Address, describeAddress, hostOf } from './address.js';
 import { listen, type Listener } from './listener.js';
 import { secretName } from './names.js';
@@ -98,14 +97,6 @@ export class Endpoint {
   }
 
   private patiently<T>(attempt: () => Promise<T>): Promise<T> {
-    return keepTrying(attempt, this.controller.signal, reportIfTransient(this.runtime));
+    return persist(this.runtime, this.controller, attempt);
   }
-}
-
-/** For `keepTrying` at start: an outage is waited out, and anything else is fatal. */
-export function reportIfTransient({ report }: Runtime): (error: unknown) => void {
-  return error => {
-    if (!isTransient(error)) throw error;
-    report(error);
-  };
 }

@@ -1,9 +1,8 @@
-import { once } from 'node:events';
 import { createServer } from 'node:https';
-import { type AddressInfo, Server, type Socket } from 'node:net';
+import { Server, type Socket } from 'node:net';
 import type { Certificates } from '../certificates/certificates.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { messageOf, RxkubeError } from '../support/errors.js';
+import { bind } from '../support/listen.js';
 import { sleep } from '../support/time.js';
 import { nodeHandlerFor } from './handlers.js';
 import type { Placement } from './placement.js';
@@ -43,16 +42,14 @@ export async function listen(
     lastAccepted = performance.now();
     sockets.add(socket.once('close', () => sockets.delete(socket)));
   });
-  try {
-    await once(server.listen({ host: listenOn, port }), 'listening');
-  } catch (error) {
+  const bound = await bind(server, 'webhooks', { host: listenOn, port }).catch((error: unknown) => {
     following.unsubscribe();
-    throw cannotListen(error, listenOn, port);
-  }
+    throw error;
+  });
   server.on('error', runtime.report);
 
   return {
-    port: (server.address() as AddressInfo).port,
+    port: bound,
     async close() {
       closing = true;
       // An HTTP server's own close() would also cut idle connections, on which a request may be on its way.
@@ -66,16 +63,4 @@ export async function listen(
       await Promise.all([...sockets].map(socket => new Promise(resolve => socket.destroy().once('close', resolve))));
     },
   };
-}
-
-function cannotListen(cause: unknown, host: string | undefined, port: number): RxkubeError {
-  const { code } = cause as { code?: string };
-  const problem = `Cannot listen for webhooks on ${host ?? 'all interfaces'}, port ${port}`;
-  if (code === 'EADDRINUSE') {
-    const remedy = 'Stop the other process, or set webhooks.port.';
-    return new RxkubeError('port-in-use', `${problem}: the port is in use (EADDRINUSE)`, remedy, { cause });
-  }
-  const remedy =
-    code === 'EACCES' ? 'Set webhooks.port above 1023.' : 'Set webhooks.host to an address of this machine.';
-  return new RxkubeError('cannot-listen', `${problem}: ${messageOf(cause)}`, remedy, { cause });
 }

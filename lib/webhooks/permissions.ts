@@ -1,20 +1,14 @@
+import type { RbacRule } from '../resources/rbac.js';
 import { secretName } from './names.js';
 import type { WebhookOptions } from './options.js';
 
-export interface PolicyRule {
-  apiGroups: string[];
-  resources: string[];
-  verbs: string[];
-  resourceNames?: string[];
-}
-
 /** RBAC rules, by where they must hold. */
 export interface Permissions {
-  cluster: PolicyRule[];
+  cluster: RbacRule[];
   /** In the operator's own namespace. */
-  home: PolicyRule[];
+  home: RbacRule[];
   /** In the namespaces that the operator is confined to, or else everywhere. */
-  watched: PolicyRule[];
+  watched: RbacRule[];
 }
 
 /** What keeping a `SharedObject` takes. It is created by an apply, so even `create` is confined to its name. */

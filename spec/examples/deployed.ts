@@ -1,8 +1,9 @@
 import { merge, type Observable } from 'rxjs';
-import type { Operator, OperatorOptions, RbacRule } from 'rxkube';
+import type { Operator, OperatorOptions } from 'rxkube';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { parseAllDocuments } from 'yaml';
+import type { RbacRule } from '../../lib/resources/rbac.js';
 import type { Cluster } from '../support/cluster.js';
 import { freePort } from '../support/free-port.js';
 import { defer } from '../support/suite.js';

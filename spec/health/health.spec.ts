@@ -164,7 +164,7 @@ test('a port in use rejects ready() and run(), naming the port and the option', 
   await once(squatter, 'listening');
   defer(() => squatter.close());
   const { port } = squatter.address() as AddressInfo;
-  const expected = new RegExp(`port ${port}, which is already in use.*health\\.port`);
+  const expected = new RegExp(`port ${port}: the port is in use.*health\\.port`);
 
   const embedded = operator({ health: { host, port } });
   embedded.watch(ConfigMap).subscribe();

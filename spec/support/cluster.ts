@@ -2,13 +2,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { ControlPlane } from 'rxkube/testing';
+import type { RbacRule } from '../../lib/resources/rbac.js';
 import { renderKubeconfig } from '../../lib/testing/control-plane/kubeconfig.js';
 import { createKubectl } from '../../lib/testing/control-plane/kubectl.js';
 import { createApi, type Api } from './api.js';
 import type { KeyPair } from './certificates.js';
 import { askRunner } from './runner/channel.js';
 import type { ClusterDetails } from './runner/protocol.js';
-import { createServiceAccount, type PolicyRule, type ServiceAccount } from './service-account.js';
+import { createServiceAccount, type ServiceAccount } from './service-account.js';
 import { uniqueName } from './unique-name.js';
 
 export interface Credentials {
@@ -31,7 +32,7 @@ export interface Cluster extends ControlPlane {
   /** Credentials for another address or identity; what is left out is the administrator's. */
   kubeConfigFor(identity?: Identity): Credentials;
   /** A new account with these rights: in `namespace` if one is given, else everywhere. */
-  serviceAccount(rules: readonly PolicyRule[], options?: { namespace?: string }): Promise<ServiceAccount & Credentials>;
+  serviceAccount(rules: readonly RbacRule[], options?: { namespace?: string }): Promise<ServiceAccount & Credentials>;
   /** A certificate that the API server accepts. With the default group, the user is an administrator. */
   clientCertificate(user: string, groups?: readonly string[]): Promise<KeyPair>;
 }

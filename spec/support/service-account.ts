@@ -1,14 +1,7 @@
+import type { RbacRule } from '../../lib/resources/rbac.js';
 import { waitFor } from '../../lib/testing/wait-for.js';
 import type { Api } from './api.js';
 import { uniqueName } from './unique-name.js';
-
-export interface PolicyRule {
-  readonly verbs: readonly string[];
-  readonly apiGroups?: readonly string[];
-  readonly resources?: readonly string[];
-  readonly resourceNames?: readonly string[];
-  readonly nonResourceURLs?: readonly string[];
-}
 
 export interface ServiceAccount {
   readonly name: string;
@@ -20,7 +13,7 @@ export interface ServiceAccount {
 /** The rules hold in `namespace` if one is given, else everywhere. Resolves once they are in force. */
 export async function createServiceAccount(
   api: Api,
-  rules: readonly PolicyRule[],
+  rules: readonly RbacRule[],
   namespace?: string,
 ): Promise<ServiceAccount> {
   async function create(path: string, object: object) {

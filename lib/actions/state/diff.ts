@@ -1,4 +1,4 @@
-import { deepEqual, getOwn, isRecord, type JsonRecord } from '../../support/json.js';
+import { deepEqual, getOwn, isTree } from '../../support/json.js';
 
 /** One field that differs from what was last handled. An array differs as a whole. */
 export interface Difference {
@@ -33,9 +33,4 @@ export function withoutUnknown(value: unknown): unknown {
   if (!isTree(value)) return value;
   const known = Object.entries(value).filter(([, member]) => member !== NOT_KEPT);
   return Object.fromEntries(known.map(([key, member]) => [key, withoutUnknown(member)]));
-}
-
-/** A codec may have decoded a string into a Date, which is a value and has no fields. */
-export function isTree(value: unknown): value is JsonRecord {
-  return isRecord(value) && typeof value.toJSON !== 'function';
 }

@@ -1,6 +1,6 @@
-import { isBookkeepingKey, withoutKeys } from '../../resources/bookkeeping.js';
+import { isBookkeepingKey } from '../../resources/bookkeeping.js';
 import type { KubeObject } from '../../resources/object.js';
-import { isRecord, type JsonRecord } from '../../support/json.js';
+import { isRecord, type JsonRecord, withoutKeys } from '../../support/json.js';
 
 // It repeats the whole object, Secret data included.
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { getOwn, type JsonRecord, setOwn, stringify } from '../../support/json.js';
-import { isTree, NOT_KEPT } from './diff.js';
+import { canonicalJson, getOwn, isTree, type JsonRecord, setOwn, stringify } from '../../support/json.js';
+import { NOT_KEPT } from './diff.js';
 
 /** A digest in place of a value, or digests in place of some of its members. */
 export type Digests = string | { [key: string]: Digests };
@@ -62,14 +62,5 @@ export function sizeOf(value: unknown): number {
 }
 
 function digestOf(value: unknown, salt: string): string {
-  return createHash('sha256').update(salt).update(canonical(value)).digest().toString('base64url', 0, DIGEST_BYTES);
-}
-
-/** JSON with sorted keys, since a new server version may order them otherwise. */
-function canonical(value: unknown): string {
-  if (Array.isArray(value)) return `[${value.map(canonical).join()}]`;
-  if (!isTree(value)) return stringify(value ?? null);
-  const keys = Object.keys(value).filter(key => value[key] !== undefined);
-  const members = keys.sort().map(key => `${JSON.stringify(key)}:${canonical(value[key])}`);
-  return `{${members.join()}}`;
+  return createHash('sha256').update(salt).update(canonicalJson(value)).digest().toString('base64url', 0, DIGEST_BYTES);
 }

@@ -6,7 +6,7 @@ import { type Address, bundleIn, describeAddress, hostOf, pathOf, portOf } from 
 import { isLoopback } from '../../webhooks/choose-host.js';
 import { serviceName } from '../../webhooks/names.js';
 import { CONFIGURATION_TYPES, type Webhook } from '../registration/configuration.js';
-import type { Declaration, Entry } from '../declaration.js';
+import { COMMON_PATHS, type Declaration, type Entry } from '../declaration.js';
 import type { Configuration } from '../registration/drift.js';
 import { type Access, EVICTION, listed, ruleMatches } from '../rules.js';
 
@@ -69,7 +69,7 @@ export function audit(facts: Facts, hooks: readonly Hook[], services: readonly S
 type Fault = [problem: string, remedy: string];
 
 function pathsOf({ type, path }: Declaration): string[] {
-  return type === 'validating' ? [path, '/', '/validate'] : [path];
+  return type === 'validating' ? [path, ...COMMON_PATHS] : [path];
 }
 
 function pathFault({ entries, localPath }: Facts, { kind, clientConfig }: Hook): Fault | undefined {

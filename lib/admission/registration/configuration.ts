@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { bookkeepingKey } from '../../resources/bookkeeping.js';
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '../../resources/built-in.js';
 import { apiVersionOf, type Manifest } from '../../resources/object.js';
-import { isRecord } from '../../support/json.js';
+import { canonicalJson } from '../../support/json.js';
 import { type Address, type ClientConfig, clientConfigFor } from '../../webhooks/address.js';
 import { configurationName, ownLabels, secretName } from '../../webhooks/names.js';
 import type { Declaration, Entry, MatchCondition, WebhookType } from '../declaration.js';
@@ -88,11 +88,11 @@ export function webhookNames(operator: string, { name }: Declaration): [main: st
  * to it shows that the API server has loaded these very rules.
  */
 export function withProbe(site: Site, type: WebhookType, webhooks: readonly Webhook[]): Webhook[] {
-  const canonical = JSON.stringify([type, webhooks], (key, value: unknown) => {
-    if (key === 'caBundle') return undefined;
-    return isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  });
-  const revision = createHash('sha256').update(canonical).digest('hex').slice(0, 16);
+  const rules = webhooks.map(hook => ({ ...hook, clientConfig: { ...hook.clientConfig, caBundle: undefined } }));
+  const revision = createHash('sha256')
+    .update(canonicalJson([type, rules]))
+    .digest('hex')
+    .slice(0, 16);
   const leases = { apiGroups: ['coordination.k8s.io'], apiVersions: ['v1'], resources: ['leases'], scope: '*' };
   const probe: Webhook = {
     name: probeWebhookName(site.operator),

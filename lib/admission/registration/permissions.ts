@@ -1,6 +1,7 @@
+import type { RbacRule } from '../../resources/rbac.js';
 import { configurationName, probeName } from '../../webhooks/names.js';
 import type { WebhookOptions } from '../../webhooks/options.js';
-import { KEEPER_VERBS, type Permissions, type PolicyRule } from '../../webhooks/permissions.js';
+import { KEEPER_VERBS, type Permissions } from '../../webhooks/permissions.js';
 import { CONFIGURATION_TYPES, WEBHOOK_TYPES } from './configuration.js';
 import type { Declaration } from '../declaration.js';
 
@@ -14,7 +15,7 @@ export function admissionPermissions(
   const watched = evicts ? [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }] : [];
   if (!manage || declarations.length === 0) return { cluster: [], home: [], watched };
 
-  const cluster = WEBHOOK_TYPES.map((type): PolicyRule => {
+  const cluster = WEBHOOK_TYPES.map((type): RbacRule => {
     const { group, plural } = CONFIGURATION_TYPES[type];
     const isUsed = declarations.some(declaration => declaration.type === type);
     // An earlier release may have left a configuration of a type that this one does not use.

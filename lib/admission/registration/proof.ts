@@ -2,7 +2,7 @@ import { APPLY_PATCH } from '../../client/call.js';
 import { ApiError, ConnectionError } from '../../client/errors.js';
 import { Lease } from '../../resources/built-in.js';
 import type { Runtime } from '../../runtime/runtime.js';
-import { messageOf, RxkubeError } from '../../support/errors.js';
+import { messageOf, problemOf, RxkubeError } from '../../support/errors.js';
 import { keepTrying } from '../../support/time.js';
 import { describeAddress, hostOf } from '../../webhooks/address.js';
 import { configurationName, probeName } from '../../webhooks/names.js';
@@ -77,9 +77,7 @@ function isFromWebhook({ message }: Error): boolean {
 }
 
 function notEnforced(type: WebhookType, site: Site, cause: unknown): RxkubeError {
-  const said = messageOf(cause)
-    .replace(cause instanceof RxkubeError ? cause.remedy : '', '')
-    .trim();
+  const said = problemOf(cause);
   const [why, remedy] = diagnose(site, said, cause);
   const removal = `kubectl delete ${type}webhookconfiguration ${configurationName(site.operator)}`;
   return new RxkubeError(

@@ -1,7 +1,6 @@
+import { persist } from '../../runtime/persist.js';
 import { childController } from '../../support/abort.js';
-import { keepTrying } from '../../support/time.js';
 import { bundleIn } from '../../webhooks/address.js';
-import { reportIfTransient } from '../../webhooks/endpoint.js';
 import type { Webhooks } from '../../webhooks/webhooks.js';
 import { type Site, sparedNamespaces } from './configuration.js';
 import type { Entry, WebhookType } from '../declaration.js';
@@ -75,6 +74,6 @@ export class Registrar {
   }
 
   private patiently<T>(attempt: () => Promise<T>): Promise<T> {
-    return keepTrying(attempt, this.controller.signal, reportIfTransient(this.webhooks.runtime));
+    return persist(this.webhooks.runtime, this.controller, attempt);
   }
 }

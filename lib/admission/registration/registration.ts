@@ -1,3 +1,4 @@
+import { throughConflicts } from '../../client/conflicts.js';
 import { SharedObject } from '../../client/shared-object.js';
 import { hasStatus } from '../../client/errors.js';
 import { describeObject } from '../../resources/object.js';
@@ -26,7 +27,6 @@ export interface Listing {
 }
 
 const POLL_MS = 30_000;
-const CONFLICT_RETRIES = 10;
 
 /** Keeps one of the operator's two webhook configurations in step with its pipelines. */
 export class Registration {
@@ -81,15 +81,13 @@ export class Registration {
   }
 
   private async syncThroughConflicts(): Promise<boolean> {
-    for (let conflicts = 0; ; conflicts++) {
-      try {
-        return await this.syncOnce();
-      } catch (error) {
-        // Clearing up after an earlier release is a courtesy, for which the operator need not have the right.
-        const isCourtesy = this.storedRevision === undefined && this.listings().length === 0;
-        if (hasStatus(error, 403) && isCourtesy) return false;
-        if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
-      }
+    try {
+      return await throughConflicts(() => this.syncOnce(), this.signal, [404, 409]);
+    } catch (error) {
+      // Clearing up after an earlier release is a courtesy, for which the operator need not have the right.
+      const isCourtesy = this.storedRevision === undefined && this.listings().length === 0;
+      if (hasStatus(error, 403) && isCourtesy) return false;
+      throw error;
     }
   }
 

@@ -1,5 +1,4 @@
-import { decodeObject } from '../../resources/decode.js';
-import { undecodable } from '../../client/create-client.js';
+import { decodeObject, undecodable } from '../../resources/decode.js';
 import { apiVersionOf, type KubeObject } from '../../resources/object.js';
 import { fullName, type Resource, type ResourceType } from '../../resources/resource.js';
 import { servedVersionsOf, storageVersionOf } from '../../schema/crd.js';

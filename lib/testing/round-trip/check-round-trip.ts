@@ -2,14 +2,13 @@ import type { Arbitrary } from 'fast-check';
 import { keptKey } from '../../conversion/kept.js';
 import { offlineConverter } from '../pipelines/offline-converter.js';
 import type { ConversionPipeline, ObjectAt, VersionCodecs } from '../../conversion/types.js';
-import { withoutKeys } from '../../resources/bookkeeping.js';
 import { apiVersionOf, type KubeObject } from '../../resources/object.js';
 import { servedVersionsOf } from '../../schema/crd.js';
 import { checkCustomResource, type CustomResource } from '../../schema/custom-resource.js';
 import { childPath, ENVELOPE } from '../../schema/json-schema.js';
 import { checkFunction, checkKeys, checkNumber } from '../../support/arguments.js';
 import { messageOf, RxkubeError } from '../../support/errors.js';
-import { deepEqual, getOwn, isRecord, stringify } from '../../support/json.js';
+import { deepEqual, getOwn, isRecord, stringify, withoutKeys } from '../../support/json.js';
 import { arbitraryOf } from './arbitrary.js';
 
 /** Options of `checkRoundTrip`. */
