@@ -94,7 +94,7 @@ export class Discovery {
 }
 
 /** `types` lists each group's versions with the preferred one first. */
-export function findByName(types: readonly ServedType[], name: string): ServedType | undefined {
+function findByName(types: readonly ServedType[], name: string): ServedType | undefined {
   for (const reading of parseResourceName(name)) {
     const candidates = candidatesFor(types, reading);
     // As in kubectl, the core group wins: "pods" does not become ambiguous when a metrics server is installed.

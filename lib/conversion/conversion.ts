@@ -40,7 +40,7 @@ export function conversion(
 }
 
 /** One CRD's conversion: its route, and its settings in the cluster. */
-export class ConversionWebhook implements DeclaredConversion {
+class ConversionWebhook implements DeclaredConversion {
   private readonly answers = new Subject<AnsweredConversion>();
   private readonly listener: ReviewListener;
   private built?: Converter;

@@ -24,7 +24,7 @@ export class CrdDeclarations {
 }
 
 /** Whether the resource is the CRD's, as far as that can be told without a cluster. */
-export function namesCrd({ name, type }: Resource, { metadata, spec }: Crd): boolean {
+function namesCrd({ name, type }: Resource, { metadata, spec }: Crd): boolean {
   if (type) return groupResource(type) === metadata.name;
   const { plural, singular, kind, shortNames = [] } = spec.names;
   const names = [plural, singular, kind.toLowerCase(), ...shortNames];

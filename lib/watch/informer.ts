@@ -1,14 +1,12 @@
 import { hasStatus } from '../client/errors.js';
 import { findInScope, type Page, type Scope } from '../client/list.js';
 import type { Versions } from '../resources/author-version.js';
-import { hasOwnFinalizer } from '../resources/bookkeeping.js';
-import { isOlder, isTerminating, keyOf, type KubeObject } from '../resources/object.js';
+import { isOlder, keyOf, type KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
-import { deepFreeze } from '../support/json.js';
-import { sleep } from '../support/time.js';
+import { Departures } from './departures.js';
 import type { WatchSpec } from './options.js';
 import { prepare } from './prepare.js';
 import { type Mirror, Reflector } from './reflector.js';
@@ -26,8 +24,6 @@ export interface InformerListener {
   failed(error: unknown): void;
 }
 
-const LINGER_POLL_MS = 1000;
-
 /** The connections and the cache that equal watches share. It runs while it has listeners. */
 export class Informer implements Mirror {
   readonly store = new Store();
@@ -38,7 +34,7 @@ export class Informer implements Mirror {
   private readonly waiting = new Set<InformerListener>();
   private readonly listeners = new Set<InformerListener>();
   private readonly unlisted: Set<Scope>;
-  private readonly lingering = new Set<string>();
+  private readonly departures = new Departures(this);
   private readonly running: AbortController;
   private discovered = false;
   private missing = false;
@@ -122,7 +118,7 @@ export class Informer implements Mirror {
     for (const cached of this.store.list()) {
       const { namespace, uid } = cached.metadata;
       if ((scope.namespace ?? namespace) !== namespace || listed.get(keyOf(cached.metadata))?.uid === uid) continue;
-      if (this.selective) await this.followDeparture(cached, undefined);
+      if (this.selective) await this.departures.follow(cached, undefined);
       else this.drop('deleted', cached);
     }
     for (const { object } of listed.values()) if (object) this.keep(object);
@@ -142,7 +138,7 @@ export class Informer implements Mirror {
     if (!cached) return;
     const last = this.prepare(raw);
     const object = last instanceof RxkubeError ? cached : last;
-    return this.selective ? this.followDeparture(object, object) : this.drop('deleted', object);
+    return this.selective ? this.departures.follow(object, object) : this.drop('deleted', object);
   }
 
   failed(error: unknown): void {
@@ -154,7 +150,8 @@ export class Informer implements Mirror {
     this.missing = missing;
   }
 
-  private accept(raw: KubeObject): KubeObject | undefined {
+  /** Like `prepare`, but it reports an object that has no cached form. */
+  accept(raw: KubeObject): KubeObject | undefined {
     const object = this.prepare(raw);
     if (!(object instanceof RxkubeError)) return object;
     this.runtime.report(object);
@@ -167,60 +164,16 @@ export class Informer implements Mirror {
     if (previous && previous.metadata.uid !== uid) previous = void this.drop('deleted', previous);
     if (previous?.metadata.resourceVersion === resourceVersion) return;
     // A lingering object is read outside the watch, which may be behind.
-    if (previous && this.lingering.has(uid) && isOlder(object, previous)) return;
+    if (previous && this.departures.isLingering(uid) && isOlder(object, previous)) return;
     this.store.set(object);
     for (const listener of this.listeners) listener.changed(previous ? 'modified' : 'added', object, previous);
   }
 
-  private drop(type: 'deleted' | 'excluded', object: KubeObject): void {
+  drop(type: 'deleted' | 'excluded', object: KubeObject): void {
     const previous = this.store.current(object);
     if (!previous) return;
     this.store.delete(previous);
     for (const listener of this.listeners) listener.changed(type, object, previous);
-  }
-
-  /**
-   * The server says DELETED also of an object that has only left the selector, so we have to look.
-   * `lastSelected` is its state as it left, unknown after a gap.
-   */
-  private async followDeparture(object: KubeObject, lastSelected: KubeObject | undefined): Promise<void> {
-    const raw = await this.lookUp(object, { anywhere: true });
-    if (!raw) return this.drop('deleted', object);
-    if (!isTerminating(lastSelected ?? raw) || !hasOwnFinalizer(raw, this.runtime)) return this.exclude(object, raw);
-    if (!this.lingering.has(raw.metadata.uid)) void this.linger(object);
-    this.put(raw);
-  }
-
-  /** An object that left while terminating stays selected for its cleanup. No watch tells us of it, so we poll. */
-  private async linger(object: KubeObject): Promise<void> {
-    this.lingering.add(object.metadata.uid);
-    for (let owed = true; owed;) {
-      await sleep(LINGER_POLL_MS, this.stopped);
-      owed = await this.pollLingering(object).catch((error: unknown) => {
-        if (!this.stopped.aborted) this.runtime.report(error);
-        return !this.stopped.aborted;
-      });
-    }
-    this.lingering.delete(object.metadata.uid);
-  }
-
-  /** Resolves with whether the object still waits for our cleanup. */
-  private async pollLingering(object: KubeObject): Promise<boolean> {
-    const raw = await this.lookUp(object, { anywhere: true });
-    const cached = this.store.current(object);
-    if (!cached) return false;
-    if (!raw) this.drop('deleted', cached);
-    else if (hasOwnFinalizer(raw, this.runtime)) this.put(raw);
-    else if (!(await this.lookUp(object))) {
-      // The watch may have brought it back meanwhile.
-      if (this.store.current(object) !== cached) return true;
-      this.exclude(cached, raw);
-    }
-    return raw !== undefined && hasOwnFinalizer(raw, this.runtime);
-  }
-
-  private exclude(cached: KubeObject, raw: KubeObject): void {
-    this.drop('excluded', this.accept(raw) ?? deepFreeze({ ...cached, metadata: raw.metadata }));
   }
 
   private admitWaiting(): void {

@@ -46,7 +46,7 @@ export function observedOperator(cluster: Cluster | undefined, options: Partial<
 }
 
 /** Keeps a test that needs no cluster away from the developer's own. */
-export const NO_CLUSTER = {
+const NO_CLUSTER = {
   getCurrentContext: () => 'none',
   getContextObject: () => null,
   getCurrentCluster: () => null,

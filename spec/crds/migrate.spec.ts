@@ -8,6 +8,7 @@ import { authorVersion } from '../../lib/resources/author-version.js';
 import { sharedCluster } from '../support/cluster.js';
 import { startProgram } from '../support/process.js';
 import { rejection } from '../support/rejection.js';
+import { repeat } from '../support/repeat.js';
 import { suite } from '../support/suite.js';
 import { bodyOf, CRDS, cronTabs, finish, objectsOf, operatorOn, start } from './support.js';
 
@@ -22,12 +23,7 @@ test(
     const op = operatorOn(cluster);
     await finish(op.install(Old));
     const ports = new Map(Array.from({ length: 2000 }, (_, index) => [`n${index}`, 1]));
-    const names = ports.keys();
-    await Promise.all(
-      Array.from({ length: 16 }, async () => {
-        for (const name of names) await objects.apply('v1', name, { hostPort: `${name}:1` });
-      }),
-    );
+    await repeat(ports.size, 16, index => objects.apply('v1', `n${index}`, { hostPort: `n${index}:1` }));
     await start(op, op.install(Both), conversion(op));
 
     let isEditing = true;

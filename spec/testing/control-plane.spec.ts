@@ -5,6 +5,7 @@ import { createServer, type AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { startControlPlane, waitFor, type KubectlError } from 'rxkube/testing';
+import { prepareApiServer } from '../../lib/testing/control-plane/api-server.js';
 import { createApi } from '../support/api.js';
 import { startProgram } from '../support/process.js';
 import { rejection } from '../support/rejection.js';
@@ -61,6 +62,19 @@ test('a restart takes the server down, then brings back the same address and dat
   );
   await restarted;
   assert.equal((await api('GET', `${CONFIG_MAPS}/kept`)).body, before);
+});
+
+test('a server that does not count as ready says why', async () => {
+  const directory = temporaryDirectory();
+  const stranger = await prepareApiServer({
+    directory,
+    port: Number(new URL(cluster.url).port),
+    etcdUrl: '',
+    clientCa: undefined,
+  });
+  assert.is(await stranger.isReady(), 'it has not issued its certificate');
+  writeFileSync(join(directory, 'apiserver.crt'), cluster.ca);
+  assert.is(await stranger.isReady(), `${cluster.url}/readyz answered 401`);
 });
 
 test('stop leaves nothing, even in the middle of a restart', async () => {

@@ -57,7 +57,7 @@ export function isDigests(value: unknown, depth = 0): value is Digests {
   return depth < 500 && isTree(value) && Object.values(value).every(member => isDigests(member, depth + 1));
 }
 
-export function sizeOf(value: unknown): number {
+function sizeOf(value: unknown): number {
   return value === undefined ? 0 : Buffer.byteLength(stringify(value));
 }
 

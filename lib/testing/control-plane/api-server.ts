@@ -1,7 +1,9 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
+import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 
 interface ApiServerSettings {
   readonly directory: string;
@@ -17,7 +19,8 @@ export interface ApiServerSetup {
   readonly flags: readonly string[];
   /** The server issues its own certificate, so this works only once it has started. */
   readonly readCa: () => Promise<string>;
-  readonly isReady: () => Promise<boolean>;
+  /** `true`, or what the server is not ready for. */
+  readonly isReady: () => Promise<true | string>;
 }
 
 export async function prepareApiServer({
@@ -57,17 +60,18 @@ export async function prepareApiServer({
 
   const readCa = (): Promise<string> => readFile(join(directory, 'apiserver.crt'), 'utf8');
 
-  async function isReady(): Promise<boolean> {
+  async function isReady(): Promise<true | string> {
     const ca = await readCa().catch(() => undefined);
-    if (!ca) return false;
+    if (!ca) return 'it has not issued its certificate';
+    const ready = await probe(`${url}/readyz`, ca, token);
     // The default namespace is created in the background, and readiness does not wait for it.
-    return (await answersOk(`${url}/readyz`, ca, token)) && answersOk(`${url}/api/v1/namespaces/default`, ca, token);
+    return ready === true ? probe(`${url}/api/v1/namespaces/default`, ca, token) : ready;
   }
 
   return { url, token, flags, readCa, isReady };
 }
 
-function answersOk(url: string, ca: string, token: string): Promise<boolean> {
+async function probe(url: string, ca: string, token: string): Promise<true | string> {
   const options = {
     ca,
     agent: false,
@@ -75,7 +79,13 @@ function answersOk(url: string, ca: string, token: string): Promise<boolean> {
     // Each probe is a new TLS handshake, which a server under load is slow to answer.
     signal: AbortSignal.timeout(10_000),
   };
-  return new Promise(resolve => {
-    get(url, options, response => resolve(response.resume().statusCode === 200)).on('error', () => resolve(false));
-  });
+  try {
+    const response = await new Promise<IncomingMessage>((resolve, reject) =>
+      get(url, options, resolve).on('error', reject),
+    );
+    const failedChecks = (await text(response)).split('\n').filter(line => line.startsWith('[-]'));
+    return response.statusCode === 200 || [`${url} answered ${response.statusCode}`, ...failedChecks].join(' ');
+  } catch (error) {
+    return `${url} gave no answer (${(error as Error).message})`;
+  }
 }

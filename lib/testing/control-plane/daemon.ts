@@ -10,8 +10,8 @@ export class PortTakenError extends Error {}
 
 /** One long-running program of the control plane. */
 export interface Daemon {
-  /** Resolves once `isReady` holds; rejects, quoting the log, if the program exits or time runs out first. */
-  ready(isReady: (readLog: () => string) => boolean | Promise<boolean>, timeoutMs: number): Promise<void>;
+  /** Resolves once `isReady` gives `true`; a string says why not. Rejects, quoting the log, on an exit or a timeout. */
+  ready(isReady: (readLog: () => string) => boolean | Promise<true | string>, timeoutMs: number): Promise<void>;
   kill(): Promise<void>;
 }
 
@@ -45,10 +45,13 @@ export function startDaemon(file: string, args: readonly string[], directory: st
   return {
     async ready(isReady, timeoutMs): Promise<void> {
       const deadline = Date.now() + timeoutMs;
-      while (!(await isReady(readLog))) {
+      for (let state = await isReady(readLog); state !== true; state = await isReady(readLog)) {
         if (ending) throw failure(ending, `Check any flags you passed, and that ${file} suits this machine.`);
         if (Date.now() > deadline) {
-          throw failure(`was not ready after ${timeoutMs} ms`, 'On a busy machine, raise startTimeoutMs.');
+          throw failure(
+            `was not ready after ${timeoutMs} ms${state ? `: ${state}` : ''}`,
+            'On a busy machine, raise startTimeoutMs.',
+          );
         }
         await sleep(50);
       }

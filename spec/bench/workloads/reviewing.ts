@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { Agent, request } from 'node:https';
 import { waitFor } from 'rxkube/testing';
 import { freePort } from '../../support/free-port.js';
-import { type Arena, repeat } from '../arena.js';
+import { repeat } from '../../support/repeat.js';
+import type { Arena } from '../arena.js';
 import { Contestant, type Name, type Reading } from '../contestant.js';
 import { conversionReview, podReviews } from '../objects.js';
 

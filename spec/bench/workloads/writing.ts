@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from 'rxkube/testing';
-import { type Arena, repeat } from '../arena.js';
+import { repeat } from '../../support/repeat.js';
+import type { Arena } from '../arena.js';
 import { Contestant, type Name, type Reading } from '../contestant.js';
 import { settingsOf } from '../objects.js';
 

@@ -2,6 +2,7 @@
 // sockets and garbage are not taken for the operator's.
 import { waitFor } from '../../../lib/testing/wait-for.js';
 import { createApi } from '../../support/api.js';
+import { repeat } from '../../support/repeat.js';
 import { configMap } from './config-map.js';
 
 const BATCH = 250;
@@ -16,14 +17,6 @@ async function send(method: string, target: string, body?: object): Promise<any>
   return answer.body;
 }
 
-async function inParallel<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
-  const shared = items.values();
-  const worker = async () => {
-    for (const item of shared) await work(item);
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, worker));
-}
-
 function waitForGuarded(description: string, accept: (items: any[]) => boolean): Promise<unknown> {
   const list = async () => accept((await send('GET', `${path}?labelSelector=guarded=true`)).items);
   return waitFor(list, undefined, { timeoutMs: 120_000, description });
@@ -31,8 +24,8 @@ function waitForGuarded(description: string, accept: (items: any[]) => boolean):
 
 for (let first = 0; first < count; first += BATCH) {
   const batch = Array.from({ length: Math.min(BATCH, count - first) }, (_, i) => configMap(first + i, 0, namespace));
-  await inParallel(batch, object => send('POST', path, object));
+  await repeat(batch.length, AT_ONCE, i => send('POST', path, batch[i]));
   await waitForGuarded('finalizers', items => items.every(({ metadata }) => metadata.finalizers?.length === 2));
-  await inParallel(batch, ({ metadata }) => send('DELETE', `${path}/${metadata.name}`));
+  await repeat(batch.length, AT_ONCE, i => send('DELETE', `${path}/${batch[i].metadata.name}`));
   await waitForGuarded('cleanup', items => items.length === 0);
 }
