@@ -6,6 +6,7 @@ import { LINK, linkOf, type ReviewLink } from '../selection/link.js';
 import { collectParts, type PipelinePart } from '../selection/parts.js';
 import { checkServed } from '../selection/versions.js';
 import { invalidArgument, problemOf, quote, RxkubeError } from '../support/errors.js';
+import { lazyMembers } from '../support/lazy-members.js';
 import type { Deadline } from '../webhooks/deadline.js';
 import { checkBuilt, type Folded, foldPipeline } from '../webhooks/fold.js';
 import { convertObject, type Setting } from './convert-object.js';
@@ -59,8 +60,7 @@ export class Converter {
       }
       if (from === to) return object;
       const link = new ConversionLink(from, this.hops, this.schemas, occasion);
-      const fields: object = { object, from, to, [LINK]: link };
-      const request = Object.defineProperty(fields, 'signal', SIGNAL) as ConversionRequest;
+      const request: ConversionRequest = withSignal({ object, from, to, [LINK]: link });
       const folded = await foldPipeline(() => this.pipeline(of(request)).pipe(take(1)), occasion.deadline);
       return answerOf(folded, link, occasion.deadline);
     } catch (error) {
@@ -78,13 +78,9 @@ export class Converter {
   }
 }
 
-/** Shared, since a getter in an object literal gives every request a shape of its own. */
-const SIGNAL = {
-  enumerable: true,
-  get(this: { [LINK]: ConversionLink }): AbortSignal {
-    return this[LINK].occasion.deadline.signal;
-  },
-};
+const withSignal = lazyMembers<{ [LINK]: ConversionLink }, { signal: AbortSignal }>({
+  signal: request => request[LINK].occasion.deadline.signal,
+});
 
 class ConversionLink implements ReviewLink {
   readonly kind = 'review';

@@ -1,7 +1,7 @@
 import { hasStatus } from '../client/errors.js';
 import { findInScope, type Page, type Scope } from '../client/list.js';
 import type { Versions } from '../resources/author-version.js';
-import { isOlder, keyOf, type KubeObject } from '../resources/object.js';
+import { isOlder, type KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
@@ -105,23 +105,24 @@ export class Informer implements Mirror {
   }
 
   async replace(scope: Scope, pages: AsyncIterable<Page>): Promise<string> {
-    const listed = new Map<string, { uid: string; object?: KubeObject }>();
+    // By uid. An object that cannot be cached is listed all the same.
+    const listed = new Map<string, KubeObject | undefined>();
     let position = '';
     for await (const { items, resourceVersion } of pages) {
       position = resourceVersion;
       for (const raw of items) {
         const cached = this.store.current(raw);
         const object = cached?.metadata.resourceVersion === raw.metadata.resourceVersion ? cached : this.accept(raw);
-        listed.set(keyOf(raw.metadata), { uid: raw.metadata.uid, object });
+        listed.set(raw.metadata.uid, object);
       }
     }
     for (const cached of this.store.list()) {
       const { namespace, uid } = cached.metadata;
-      if ((scope.namespace ?? namespace) !== namespace || listed.get(keyOf(cached.metadata))?.uid === uid) continue;
+      if ((scope.namespace ?? namespace) !== namespace || listed.has(uid)) continue;
       if (this.selective) await this.departures.follow(cached, undefined);
       else this.drop('deleted', cached);
     }
-    for (const { object } of listed.values()) if (object) this.keep(object);
+    for (const object of listed.values()) if (object) this.keep(object);
     for (const listener of this.listeners) listener.relisted();
     this.unlisted.delete(scope);
     this.admitWaiting();

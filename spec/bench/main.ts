@@ -31,6 +31,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   'validate-50k': { run: reviewing('validate', 50_000, 4000), figures: ['cpuMs'] },
   'mutate-50k': { run: reviewing('mutate', 50_000, 4000), figures: ['cpuMs'] },
   start: { run: starting(10_000), figures: MEMORY, peer: 'client-node' },
+  listed: { run: starting(10_000, 'listed'), figures: ['cpuMs'] },
   'start-100k': { run: starting(100_000), figures: MEMORY },
   'trimmed-100k': { run: starting(100_000, 'trimmed'), figures: MEMORY },
   backlog: { run: starting(10_000, 'backlog'), figures: MEMORY },

@@ -18,7 +18,7 @@ const { values: flags } = parseArgs({
   options: { events: { type: 'string' }, objects: { type: 'string' }, leak: { type: 'boolean' } },
 });
 const events = wholeNumber('events', flags.events ?? '1000000', 0);
-const objects = wholeNumber('objects', flags.objects ?? '5000', 0);
+const objects = wholeNumber('objects', flags.objects ?? '50000', 0);
 if (events % 10_000 > 0) refuse('--events must be a multiple of 10000, after which every replayed object is gone.');
 const gc = globalThis.gc ?? refuse('The soak needs node --expose-gc. Use npm run soak.');
 

@@ -4,6 +4,7 @@ import { keyOf, type KubeObject } from '../../resources/object.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { childController } from '../../support/abort.js';
 import { RxkubeError, toError } from '../../support/errors.js';
+import { lazyMembers } from '../../support/lazy-members.js';
 import { type Log, logWith } from '../../support/logger.js';
 import type { Difference } from '../state/diff.js';
 import { applyChild } from './children.js';
@@ -90,7 +91,7 @@ export class Call {
 
   private invoke(handler: (context: HandlerContext<KubeObject>) => unknown): Promise<unknown> {
     const { object, previous, diff = [], attempt } = this.input;
-    const context: Omit<HandlerContext<KubeObject>, keyof typeof LAZY> & Linked = {
+    const context: Omit<HandlerContext<KubeObject>, 'signal' | 'client' | 'log'> & { [CALL]: Call } = {
       object,
       previous,
       diff,
@@ -100,8 +101,7 @@ export class Call {
       [CALL]: this,
     };
     try {
-      const returned = handler(Object.defineProperties(context, LAZY) as unknown as HandlerContext<KubeObject>);
-      return settle(returned, () => this.signal);
+      return settle(handler(withLazyMembers(context)), () => this.signal);
     } catch (thrown) {
       return Promise.reject(toError(thrown));
     }
@@ -109,19 +109,12 @@ export class Call {
 }
 
 const CALL = Symbol('rxkube.call');
-type Linked = { [CALL]: Call };
 
-/** Own and enumerable, so that they survive `{ ...context }`; shared, so that every context has one shape. */
-const LAZY = { signal: lazy('signal'), client: lazy('client'), log: lazy('log') };
-
-function lazy(member: 'signal' | 'client' | 'log'): PropertyDescriptor {
-  return {
-    enumerable: true,
-    get(this: Linked) {
-      return this[CALL][member];
-    },
-  };
-}
+const withLazyMembers = lazyMembers<{ [CALL]: Call }, Pick<Call, 'signal' | 'client' | 'log'>>({
+  signal: context => context[CALL].signal,
+  client: context => context[CALL].client,
+  log: context => context[CALL].log,
+});
 
 function abortedIf(reason: Error | undefined): AbortController {
   const controller = childController();

@@ -2,6 +2,7 @@ import type { Client } from '../../client/client.js';
 import type { KubeObject, ObjectMeta } from '../../resources/object.js';
 import { LINK, linkOf, type ReviewLink, type SourceEvent } from '../../selection/link.js';
 import { invalidArgument } from '../../support/errors.js';
+import { lazyMembers } from '../../support/lazy-members.js';
 import type { Deadline } from '../../webhooks/deadline.js';
 import type { Mutation } from './verdict.js';
 import type { Operation, UserInfo, WireRequest } from '../wire.js';
@@ -84,25 +85,13 @@ export function createRequest(
     options: wire.options ?? {},
     [LINK]: link,
   };
-  return Object.defineProperties(request, LAZY) as typeof request & Pick<AdmissionRequest, 'signal' | 'client'>;
+  return withLazyMembers(request);
 }
 
-/** Own and enumerable, so that they survive `{ ...request }`; shared, so that every request has one shape. */
-const LAZY: PropertyDescriptorMap & ThisType<{ [LINK]: AdmissionLink }> = {
-  signal: {
-    enumerable: true,
-    get(this: { [LINK]: AdmissionLink }) {
-      return this[LINK].context.deadline.signal;
-    },
-  },
-  client: {
-    enumerable: true,
-    get(this: { [LINK]: AdmissionLink }) {
-      const { client, deadline } = this[LINK].context;
-      return client(deadline.signal);
-    },
-  },
-};
+const withLazyMembers = lazyMembers<{ [LINK]: AdmissionLink }, Pick<AdmissionRequest, 'signal' | 'client'>>({
+  signal: ({ [LINK]: { context } }) => context.deadline.signal,
+  client: ({ [LINK]: { context } }) => context.client(context.deadline.signal),
+});
 
 export function userOf({ userInfo }: WireRequest): UserInfo {
   return userInfo?.username && userInfo.groups ? (userInfo as UserInfo) : { username: '', groups: [], ...userInfo };

@@ -79,6 +79,10 @@ const workloads = {
   reconcile: () => converge(reconcile('w', ready, { finalize: ignore }), widget => widget.status),
   handle: () => converge(handle('w', { create: ready, delete: ignore }), widget => widget.metadata.annotations),
   start: () => countOutcomes(op.watch(Pod), async () => {}),
+  listed() {
+    let handled = 0;
+    op.watch(Pod).subscribe(() => ++handled === count && finish({ handled }));
+  },
   trimmed: () => countOutcomes(op.watch(Pod, { transform: pod => ({ phase: pod.status.phase }) }), async () => {}),
   backlog: () =>
     countOutcomes(op.watch(Pod), () => Promise.reject(new Error('down')), { retry: { initialMs: 600_000 } }),
