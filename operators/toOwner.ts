@@ -11,7 +11,7 @@ type Owned = KubeObject | { object: KubeObject; previous?: KubeObject };
  *
  * Guarantees:
  * - Owners are matched by uid, among the owner references before and after the change.
- * - Nothing is lost while the owners' cache is still syncing.
+ * - Nothing is lost while the owners' cache is still syncing. After 10,000 changes in that time, every owner is woken.
  * - An action is woken only for objects that it holds, so a trigger never gets round a selector.
  *
  * @example

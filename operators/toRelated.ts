@@ -12,7 +12,8 @@ type Related = string | ObjectName | KubeObject | undefined;
  * `{ name, namespace }`, as `'namespace/name'`, or as a name in the namespace of the value's own object.
  *
  * Guarantees:
- * - `related` runs only once the watch has synced, so it may read the watch's cache and indexes.
+ * - `related` runs only once the watch has synced, so it may read the watch's cache and indexes. Earlier values wait;
+ *   if there are more than 10,000, every object is woken in their place.
  * - If it throws, that is reported and the value is skipped.
  * - An action is woken only for objects that it holds.
  *

@@ -11,6 +11,9 @@ import { CachedWatch, type Watch } from './watch.js';
 /** An object to wake. With a uid, a later object of its name is not. */
 export type Wanted = ObjectName & { uid?: string };
 
+// The watch may never sync, as when its kind is not installed. Waking too many objects is safe, and hoarding is not.
+const MAX_EARLY = 10_000;
+
 /** Turns each value into `triggered` changes of the watch's objects that `find` names. */
 export function trigger<V, T extends KubeObject>(
   operator: string,
@@ -27,8 +30,12 @@ export function trigger<V, T extends KubeObject>(
       if (isProbing()) return subscriber.complete();
       const feed = new Feed(runtime, spec);
       let early: V[] | undefined = [];
+      let overflowed = false;
       let sourceDone = false;
 
+      const emit = (object: KubeObject | undefined): void => {
+        if (object) subscriber.next({ type: 'triggered', object: object as T, initial: false, [LINK]: feed.branch });
+      };
       const wake = (value: V): void => {
         let objects: Set<KubeObject | undefined>;
         try {
@@ -37,14 +44,17 @@ export function trigger<V, T extends KubeObject>(
           const problem = `${operator}() could not tell which ${feed.label} to wake: ${messageOf(cause)}`;
           return runtime.report(new RxkubeError('trigger-failed', problem, 'The value was skipped.', { cause }));
         }
-        for (const object of objects) {
-          if (object) subscriber.next({ type: 'triggered', object: object as T, initial: false, [LINK]: feed.branch });
-        }
+        objects.forEach(emit);
+      };
+      const next = (value: V): void => {
+        if (!early) wake(value);
+        else if (!overflowed && early.push(value) > MAX_EARLY) [early, overflowed] = [[], true];
       };
       const onSynced = (): void => {
         const values = early ?? [];
         early = undefined;
-        values.forEach(wake);
+        if (overflowed) feed.informer!.store.list().forEach(emit);
+        else values.forEach(wake);
         if (sourceDone) subscriber.complete();
       };
 
@@ -54,7 +64,7 @@ export function trigger<V, T extends KubeObject>(
         subscriber.add(feed.changes(onSynced).subscribe({ error, complete: () => subscriber.complete() }));
         subscriber.add(
           source.subscribe({
-            next: value => (early ? void early.push(value) : wake(value)),
+            next,
             error,
             complete: () => (early ? void (sourceDone = true) : subscriber.complete()),
           }),
