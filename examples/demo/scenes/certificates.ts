@@ -1,20 +1,17 @@
 import { fileURLToPath } from 'node:url';
-import { merge } from 'rxjs';
 import { waitFor } from 'rxkube/testing';
 import { build } from '../../certificates/operator.js';
 import type { Stage } from '../stage.js';
+import { whileRunning } from '../while-running.js';
 
 const CRD = fileURLToPath(new URL('../../certificates/crd.yaml', import.meta.url));
 const COLUMNS = 'custom-columns=NAME:.metadata.name,ISSUER:.spec.issuerRef.name,FINALIZERS:.metadata.finalizers';
 
 export async function play(stage: Stage): Promise<void> {
-  const start = () => {
-    const { op, pipelines } = build({ ...stage.options, namespaces: [stage.namespace] }, async certificate =>
+  const operator = () =>
+    build({ ...stage.options, namespaces: [stage.namespace] }, async certificate =>
       stage.say(`The operator revokes ${certificate} at the issuer.`),
     );
-    merge(...pipelines).subscribe();
-    return op;
-  };
   const protectedOnes = async (wanted: string) => {
     const query = 'jsonpath={.items[?(@.metadata.finalizers)].metadata.name}';
     await waitFor(
@@ -33,19 +30,12 @@ export async function play(stage: Stage): Promise<void> {
     const certificate = { apiVersion: 'cert-manager.io/v1', kind: 'Certificate', metadata: { name }, spec };
     await waitFor(() => stage.kubectl(['apply', '-f', '-'], certificate));
   }
-  let op = start();
-  try {
-    await protectedOnes('blog shop');
+  await whileRunning(operator(), () => protectedOnes('blog shop'));
 
-    stage.say('The operator stops. While it is down, "blog" moves to the local issuer and "shop" is deleted.');
-    await op.close();
-    await stage.show(['patch', 'certificate', 'blog', '--type=merge', '-p', '{"spec":{"issuerRef":{"name":"local"}}}']);
-    await stage.show(['delete', 'certificate', 'shop', '--wait=false']);
+  stage.say('The operator stops. While it is down, "blog" moves to the local issuer and "shop" is deleted.');
+  await stage.show(['patch', 'certificate', 'blog', '--type=merge', '-p', '{"spec":{"issuerRef":{"name":"local"}}}']);
+  await stage.show(['delete', 'certificate', 'shop', '--wait=false']);
 
-    stage.say('It starts again, and catches up on both.');
-    op = start();
-    await protectedOnes('');
-  } finally {
-    await op.close();
-  }
+  stage.say('It starts again, and catches up on both.');
+  await whileRunning(operator(), () => protectedOnes(''));
 }

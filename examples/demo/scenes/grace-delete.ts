@@ -1,10 +1,10 @@
-import { merge } from 'rxjs';
 import { type Client, Pod } from 'rxkube';
 import { waitFor } from 'rxkube/testing';
 import { GATE, LABEL, PROTECTION_PREFIX, TRAFFIC_FINALIZER } from '../../grace-delete/keys.js';
 import { build } from '../../grace-delete/operator.js';
 import { conditionOf, protectionsOf } from '../../grace-delete/pod.js';
 import type { Stage } from '../stage.js';
+import { whileRunning } from '../while-running.js';
 
 const SLOW_BALANCER = `${PROTECTION_PREFIX}/slow-balancer`;
 const COLUMNS = `NAME:.metadata.name,IN-SERVICE:.status.conditions[?(@.type=="${GATE}")].status,HELD-BY:.metadata.finalizers`;
@@ -12,16 +12,11 @@ const LIST = ['get', 'pod', 'web', '-o', `custom-columns=${COLUMNS}`];
 
 /** `kubectl delete pod` is refused, drains the Pod, and ends in its deletion. */
 export async function play(stage: Stage): Promise<void> {
-  const { op, pipelines } = build(
+  const operator = build(
     { ...stage.options, namespaces: [stage.namespace], webhooks: { ...stage.options.webhooks, removeOnClose: true } },
     { featureGates: { GraceDeleteWebhook: true } },
   );
-  try {
-    const failed = new Promise((_, reject) => merge(...pipelines).subscribe({ error: reject }));
-    await Promise.race([failed, op.ready().then(() => drain(stage, op.client))]);
-  } finally {
-    await op.close();
-  }
+  await whileRunning(operator, ({ client }) => drain(stage, client));
 }
 
 async function drain(stage: Stage, client: Client): Promise<void> {

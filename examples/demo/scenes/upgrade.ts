@@ -1,7 +1,7 @@
-import { merge } from 'rxjs';
 import { waitFor } from 'rxkube/testing';
 import { build, type Release } from '../../crontab-upgrade/operator.js';
 import type { Stage } from '../stage.js';
+import { whileRunning } from '../while-running.js';
 
 const CRD = 'crontabs.example.com';
 const STORED = ['get', 'crd', CRD, '-o', 'jsonpath={.status.storedVersions}'];
@@ -22,15 +22,7 @@ const columns = (version: string, ...fields: string[]) => [
 
 /** Takes a CronTab from v1 to v2, until v1 is gone. */
 export async function play(stage: Stage): Promise<void> {
-  async function running(release: Release, act: () => Promise<unknown>): Promise<void> {
-    const { op, pipelines } = build(stage.options, release);
-    try {
-      const failed = new Promise((_, reject) => merge(...pipelines).subscribe({ error: reject }));
-      await Promise.race([failed, op.ready().then(act)]);
-    } finally {
-      await op.close();
-    }
-  }
+  const running = (release: Release, act: () => Promise<unknown>) => whileRunning(build(stage.options, release), act);
 
   stage.say('The first release has CronTabs at v1, with one hostPort field.');
   await running('before', () => stage.show(['apply', '-f', '-'], cronTab('backup', 'db:5432')));
