@@ -32,19 +32,22 @@ export interface Rewritten {
  * object of the same name. A uid in the patch would not do: a custom object's status ignores it.
  * Resolves with `undefined` if the object is gone.
  */
-export async function rewrite(api: Api, { object, patchFor, ...rest }: Rewrite): Promise<Rewritten | undefined> {
+export async function rewrite(api: Api, request: Rewrite): Promise<Rewritten | undefined> {
+  const { type, object, patchFor, subresource, query, contentType, signal } = request;
   const { name, namespace } = object.metadata;
   let before: KubeObject | undefined = object;
   for (let conflicts = 0; before; conflicts++) {
     const patch = patchFor(before);
     if (!patch) return { before, after: before };
-    const body = { ...patch, metadata: { ...patch.metadata, resourceVersion: before.metadata.resourceVersion } };
+    const metadata = Object.assign({}, patch.metadata, { resourceVersion: before.metadata.resourceVersion });
+    const body = Object.assign({}, patch, { metadata });
+    const call: ApiCall = { verb: 'patch', type, namespace, name, subresource, query, contentType, body, signal };
     try {
-      return { before, after: await api.request<KubeObject>({ ...rest, verb: 'patch', name, namespace, body }) };
+      return { before, after: await api.request<KubeObject>(call) };
     } catch (error) {
       if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
-      await pauseAfter(conflicts, rest.signal);
-      before = await reread(api, rest.type, object, rest.signal);
+      await pauseAfter(conflicts, signal);
+      before = await reread(api, type, object, signal);
       // The object is there, so it is the subresource that is missing.
       if (before && error.status === 404) throw error;
     }
@@ -53,8 +56,12 @@ export async function rewrite(api: Api, { object, patchFor, ...rest }: Rewrite):
 }
 
 /** Like `rewrite`, through the status subresource if the resource has one. */
-export async function rewriteStatus(api: Api, discovery: Discovery, request: Rewrite): Promise<Rewritten | undefined> {
-  return throughStatus(discovery, request.type, subresource => rewrite(api, { ...request, subresource }));
+export async function rewriteStatus(
+  api: Api,
+  discovery: Discovery,
+  request: Omit<Rewrite, 'subresource'>,
+): Promise<Rewritten | undefined> {
+  return throughStatus(discovery, request.type, subresource => rewrite(api, { subresource, ...request }));
 }
 
 /** A custom resource without the subresource keeps its status in the object itself. */

@@ -117,7 +117,7 @@ export class Turn {
     const query = this.storageType() === entry.informer.type ? undefined : { fieldValidation: 'Strict' };
     const { seen } = entry;
     const written = await this.write(
-      request => rewriteStatus(api, discovery, { ...request, query }),
+      request => rewriteStatus(api, discovery, { query, ...request }),
       current => (changes(current) ? { status } : undefined),
     );
     if (!seen) return;
