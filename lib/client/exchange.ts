@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { toError } from '../support/errors.js';
+import { overlay } from '../support/json.js';
 import type { Route } from './connections.js';
 
 export interface Outgoing {
@@ -31,13 +32,9 @@ export function exchange(
   { method, path, headers, body, timeoutMs, signal, stream }: Outgoing,
 ): Promise<Answer> {
   return new Promise((resolve, reject) => {
-    // Keys that follow a leading spread give each object a shape of its own, which costs four times as much.
-    const request = route.send({
-      method,
-      path: route.pathPrefix + path,
-      headers: Object.assign({}, route.headers, headers),
-      ...route.options,
-    });
+    const request = route.send(
+      overlay(route.options, { method, path: route.pathPrefix + path, headers: overlay(route.headers, headers) }),
+    );
     const fail = (error: Error): void => {
       reject(error);
       request.destroy();

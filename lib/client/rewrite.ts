@@ -1,6 +1,6 @@
 import type { KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
-import type { JsonRecord } from '../support/json.js';
+import { type JsonRecord, overlay } from '../support/json.js';
 import type { Api } from './api.js';
 import type { ApiCall } from './call.js';
 import { CONFLICT_RETRIES, pauseAfter } from './conflicts.js';
@@ -39,8 +39,9 @@ export async function rewrite(api: Api, request: Rewrite): Promise<Rewritten | u
   for (let conflicts = 0; before; conflicts++) {
     const patch = patchFor(before);
     if (!patch) return { before, after: before };
-    const metadata = Object.assign({}, patch.metadata, { resourceVersion: before.metadata.resourceVersion });
-    const body = Object.assign({}, patch, { metadata });
+    const body = overlay(patch, {
+      metadata: overlay(patch.metadata, { resourceVersion: before.metadata.resourceVersion }),
+    });
     const call: ApiCall = { verb: 'patch', type, namespace, name, subresource, query, contentType, body, signal };
     try {
       return { before, after: await api.request<KubeObject>(call) };
