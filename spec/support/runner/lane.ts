@@ -26,10 +26,11 @@ export class Lane {
 
   async #handOver(): Promise<ClusterDetails> {
     if (this.#running) {
-      await removeLeftovers(createApi(this.#running.controlPlane)).catch((error: Error) => {
+      const isTidy = await removeLeftovers(createApi(this.#running.controlPlane)).catch((error: Error) => {
         console.log(`Replacing a control plane that could not be tidied. ${error.message}`);
-        return this.#stop();
+        return false;
       });
+      if (!isTidy) await this.#stop();
     }
     const { controlPlane, clientAuthority } = (this.#running ??= await start());
     const { url, ca, token, kubeconfigPath, directory, binaries, controllerManager } = controlPlane;

@@ -9,8 +9,16 @@ const ADMISSION_KINDS = [
   'validatingadmissionpolicybindings',
 ];
 
-/** Removes what would get in the next file's way: webhook configurations, and CRDs with their objects. */
-export async function removeLeftovers(api: Api): Promise<void> {
+// The API server deletes a CRD's objects one at a time. Beyond this many, starting another server is quicker.
+const MAX_OBJECTS = 500;
+
+/**
+ * Removes what would get in the next file's way: webhook configurations, and CRDs with their objects.
+ * Resolves with false if that is not worth the wait.
+ */
+export async function removeLeftovers(api: Api): Promise<boolean> {
+  let isCrowded = false;
+
   async function list(path: string): Promise<any[]> {
     const { status, body } = await api('GET', path);
     if (status === 404) return [];
@@ -35,7 +43,9 @@ export async function removeLeftovers(api: Api): Promise<void> {
     }
     const served = versions.filter((version: any) => version.served);
     const base = `/apis/${group}/${(served.find((version: any) => version.storage) ?? served[0])?.name}`;
-    for (const object of await list(`${base}/${names.plural}`)) {
+    const objects = await list(`${base}/${names.plural}`);
+    if (objects.length > MAX_OBJECTS) return void (isCrowded = true);
+    for (const object of objects) {
       const { namespace, name, finalizers } = object.metadata;
       const scope = namespace ? `/namespaces/${namespace}` : '';
       if (finalizers?.length) await discard(`${base}${scope}/${names.plural}/${name}`, object);
@@ -57,5 +67,6 @@ export async function removeLeftovers(api: Api): Promise<void> {
     return [...found, ...crds].map(object => object.metadata.name);
   }
 
-  await waitFor(sweep, names => names.length === 0, { timeoutMs: 10_000, description: 'leftovers to go' });
+  await waitFor(sweep, names => isCrowded || names.length === 0, { timeoutMs: 10_000, description: 'leftovers to go' });
+  return !isCrowded;
 }
