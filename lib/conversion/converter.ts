@@ -65,7 +65,6 @@ export class Converter {
       return answerOf(folded, link, occasion.deadline);
     } catch (error) {
       const isOurs = error instanceof RxkubeError;
-
       const { name, generateName = '' } = object.metadata;
       const described = describeObject({ ...object, metadata: { ...object.metadata, name: name ?? generateName } });
       throw new RxkubeError(
