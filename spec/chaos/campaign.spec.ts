@@ -15,9 +15,10 @@ test('a seed fixes its faults, and the whole campaign has every kind', () => {
 });
 
 test('every guarantee holds through a short storm', async () => {
-  const report = await runSeed(await sharedCluster(), { seed: 1, faults: 10, leaseSeconds: 5 });
+  const report = await runSeed(await sharedCluster(), { seed: 7, faults: 10, leaseSeconds: 5 });
   assert.equal(report.violations, []);
   assert.is(report.faults.length, 10);
+  assert.ok(report.faults.includes('API server restart'));
   assert.ok(report.effectsInStorm > 0 && report.denials > 0, 'the operator worked meanwhile');
 });
 
