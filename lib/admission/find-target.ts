@@ -1,11 +1,10 @@
-import { isTransient } from '../client/errors.js';
 import { EVERY_RESOURCE, groupResource } from '../resources/resource.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Session } from '../runtime/source.js';
 import { checkServed } from '../selection/versions.js';
 import { Complaint } from '../support/complaint.js';
 import { hasCode, quote, RxkubeError } from '../support/errors.js';
-import { keepTrying } from '../support/time.js';
 import { checkTarget, type Declaration, knownTarget, type Target } from './declaration.js';
 
 const RETRY = { initialMs: 200, maxMs: 3000, factor: 1.5 };
@@ -18,19 +17,13 @@ export async function findTarget(
   runtime: Runtime,
   declaration: Declaration,
   { versions, managed }: { versions: readonly string[]; managed: boolean },
-  { signal, gate }: Session<never>,
+  session: Session<never>,
 ): Promise<Target> {
   const { resource, subresources } = declaration;
   const { type } = resource;
   const isDoubtful = versions.length > 0 || (managed && (subresources.length > 0 || type?.group.includes('.')));
   if (resource.name === EVERY_RESOURCE || (type && !isDoubtful)) return knownTarget(resource)!;
 
-  const complaint = new Complaint(runtime.report);
-  const wait = (error: unknown): void => {
-    if (!isTransient(error) && !hasCode(error, 'unknown-resource')) throw error;
-    gate.delayedBy(error);
-    complaint.raise(error);
-  };
   const find = async (): Promise<Target> => {
     await runtime.installed();
     const found = await runtime.discovery.resolve(resource);
@@ -46,5 +39,6 @@ export async function findTarget(
     }
     return found;
   };
-  return keepTrying(find, signal, wait, RETRY);
+  const report = new Complaint(runtime.report).raise;
+  return persist({ report }, session, find, error => hasCode(error, 'unknown-resource'), RETRY);
 }

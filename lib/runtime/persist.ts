@@ -1,18 +1,20 @@
 import { isTransient } from '../client/errors.js';
-import { keepTrying } from '../support/time.js';
+import { type Backoff, keepTrying } from '../support/time.js';
 import type { Gate } from './readiness.js';
 import type { Runtime } from './runtime.js';
 
 /** Repeats `attempt` through faults that pass by themselves, and reports them. Any other is thrown. */
 export function persist<T>(
-  runtime: Runtime,
+  { report }: Pick<Runtime, 'report'>,
   { signal, gate }: { signal: AbortSignal; gate?: Gate },
   attempt: () => Promise<T>,
   alsoPasses: (error: unknown) => boolean = () => false,
+  backoff?: Backoff,
 ): Promise<T> {
-  return keepTrying(attempt, signal, error => {
+  const onFailure = (error: unknown): void => {
     if (!isTransient(error) && !alsoPasses(error)) throw error;
     gate?.delayedBy(error);
-    runtime.report(error);
-  });
+    report(error);
+  };
+  return keepTrying(attempt, signal, onFailure, backoff);
 }
