@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import * as assert from 'uvu/assert';
-import { cloneJson, diff, draftOf, freezeAndClone } from '../../lib/admission/review/json-patch.js';
+import { cloneJson, draftOf, freezeAndClone } from '../../lib/admission/review/draft.js';
+import { diff } from '../../lib/admission/review/json-patch.js';
+import { patchFor } from '../../lib/admission/review/mutation.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('JSON Patch');
@@ -65,7 +67,7 @@ test("a draft's managedFields can be read, edited, replaced and removed like any
     const original = { metadata: { name: 'x', managedFields, labels: {} } };
     const [text, draft] = [JSON.stringify(original), draftOf(original)];
     edit(draft);
-    const patch = diff(original, draft);
+    const patch = patchFor(original as never, draft);
     assert.is(JSON.stringify(original), text);
     return patch.map(({ op, path }) => `${op} ${path}`).join();
   };
@@ -79,8 +81,19 @@ test("a draft's managedFields can be read, edited, replaced and removed like any
     [draft => (draft.metadata.managedFields = []), `remove ${path}/0`],
     [draft => (draft.metadata.managedFields = undefined), `remove ${path}`],
     [draft => delete draft.metadata.managedFields, `remove ${path}`],
+    [draft => delete draft.metadata.managedFields && (draft.metadata.managedFields = []), `remove ${path}/0`],
+    [draft => (draft.metadata.labels.a = 'b'), 'add /metadata/labels/a'],
+    [draft => delete draft.metadata, 'remove /metadata'],
   ];
   for (const [edit, expected] of cases) assert.is(patchAfter(edit), expected);
+});
+
+test('working out the patch does not walk the managedFields that no step has read', () => {
+  let reads = 0;
+  const entry = Object.defineProperty({}, 'manager', { enumerable: true, get: () => `read ${reads++}` });
+  const original = { metadata: { managedFields: [entry] } };
+  assert.equal(patchFor(original as never, draftOf(original)), []);
+  assert.is(reads, 0);
 });
 
 test('an insertion or a removal leaves the other items alone', () => {

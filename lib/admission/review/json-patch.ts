@@ -1,85 +1,9 @@
-import { deepEqual, getOwn, isRecord, type JsonRecord, setOwn } from '../../support/json.js';
+import { deepEqual, getOwn, isRecord, type JsonRecord } from '../../support/json.js';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type PatchOperation =
   | { readonly op: 'add' | 'replace'; readonly path: string; readonly value: unknown }
   | { readonly op: 'remove'; readonly path: string };
-
-/** Several times faster than `structuredClone`. A value that has a `toJSON`, such as a Date, is not copied. */
-export function cloneJson<T>(value: T): T {
-  if (typeof value !== 'object' || value === null || hasToJson(value)) return value;
-  if (Array.isArray(value)) return value.map(cloneJson) as T;
-  const copy = { ...value } as JsonRecord;
-  for (const key in copy) {
-    const member = copy[key];
-    if (typeof member === 'object') setOwn(copy, key, cloneJson(member));
-  }
-  return copy as T;
-}
-
-/** While this is set, a draft's `managedFields` that nobody has read shows as the original's own. */
-let isComparing = false;
-
-const MANAGED_FIELDS = Symbol('managedFields');
-
-interface LazyMetadata {
-  readonly [MANAGED_FIELDS]: { value: unknown; isOriginal: boolean };
-}
-
-// All drafts share these accessors. V8 puts accessors in its old heap, where a closure would keep its request alive.
-const COPIED_ON_READ = {
-  enumerable: true,
-  configurable: true,
-  get(this: LazyMetadata): unknown {
-    const held = this[MANAGED_FIELDS];
-    if (held.isOriginal && !isComparing) [held.value, held.isOriginal] = [freezeAndClone(held.value as object), false];
-    return held.value;
-  },
-  set(this: LazyMetadata, value: unknown): void {
-    Object.assign(this[MANAGED_FIELDS], { value, isOriginal: false });
-  },
-};
-
-/**
- * Freezes an object, and returns a copy to change. Most of an object's nodes are in `managedFields`, which few
- * mutations look at, so that part is copied only when it is first read.
- */
-export function draftOf<T extends { metadata: { managedFields?: unknown } }>(original: T): T {
-  const { managedFields } = original.metadata;
-  if (!Array.isArray(managedFields)) return freezeAndClone(original);
-  const draft = freezeAndClone(original, Object.freeze(managedFields));
-  const metadata: JsonRecord = {};
-  Object.defineProperty(metadata, MANAGED_FIELDS, { value: { value: managedFields, isOriginal: true } });
-  for (const [key, value] of Object.entries(draft.metadata)) {
-    if (key === 'managedFields') Object.defineProperty(metadata, key, COPIED_ON_READ);
-    else setOwn(metadata, key, value);
-  }
-  draft.metadata = metadata;
-  return draft;
-}
-
-/** Freezes parsed JSON and returns a copy that is not frozen, both apart from `kept`. One walk is faster than two. */
-export function freezeAndClone<T extends object>(value: T, kept?: object): T {
-  if (value === kept) return value;
-  let copy: unknown[] | JsonRecord;
-  if (Array.isArray(value)) {
-    copy = value.slice();
-    for (let i = 0; i < copy.length; i++) {
-      const item = copy[i];
-      if (typeof item === 'object' && item !== null) copy[i] = freezeAndClone(item, kept);
-    }
-  } else {
-    if (hasToJson(value)) return value;
-    copy = { ...value } as JsonRecord;
-    for (const key in copy) {
-      const member = copy[key];
-      // The copy has the key as its own already, so even `__proto__` is written as data.
-      if (typeof member === 'object' && member !== null) copy[key] = freezeAndClone(member, kept);
-    }
-  }
-  Object.freeze(value);
-  return copy as T;
-}
 
 /** The patch that turns the JSON value `before` into what `after` is as JSON. It names nothing that is unchanged. */
 export function diff(before: unknown, after: unknown): PatchOperation[] {
@@ -107,11 +31,11 @@ export function diff(before: unknown, after: unknown): PatchOperation[] {
     for (const _ in record) added++;
     for (const key in old) {
       added--;
-      const before = old[key];
+      const member = old[key];
       // Most members are unchanged leaves. A JSON value cannot be inherited, so an equal one needs no further look.
-      if (before === record[key]) continue;
+      if (member === record[key]) continue;
       const value = getOwn(record, key);
-      if (value !== undefined) compare(key, before, value);
+      if (value !== undefined) compare(key, member, value);
       else {
         patch.push({ op: 'remove', path: pathTo(key) });
         added++;
@@ -138,12 +62,7 @@ export function diff(before: unknown, after: unknown): PatchOperation[] {
     for (let i = oldEnd - 1; i >= end; i--) patch.push({ op: 'remove', path: pathTo(i) });
   }
 
-  isComparing = true;
-  try {
-    compareRecords(before as JsonRecord, after as JsonRecord);
-  } finally {
-    isComparing = false;
-  }
+  compareRecords(before as JsonRecord, after as JsonRecord);
   return patch;
 }
 
@@ -157,6 +76,6 @@ function hasOnlyFields(value: unknown): boolean {
   return value.constructor === Object || Object.prototype.toString.call(value) === '[object Object]';
 }
 
-function hasToJson(value: unknown): value is { toJSON(): unknown } {
+export function hasToJson(value: unknown): value is { toJSON(): unknown } {
   return typeof (value as { toJSON?: unknown } | null | undefined)?.toJSON === 'function';
 }

@@ -5,7 +5,8 @@ import { invalidArgument } from '../../support/errors.js';
 import { isRecord } from '../../support/json.js';
 import { settle } from '../../support/settle.js';
 import type { Outcome } from './action.js';
-import { cloneJson, diff, draftOf, type PatchOperation } from './json-patch.js';
+import { cloneJson, draftOf, readOnlyView } from './draft.js';
+import { diff, type PatchOperation } from './json-patch.js';
 import type { Report } from './ledger.js';
 import type { AdmissionLink, AdmissionRequest } from './request.js';
 import { ANSWER, type Decision, decisionsOf, isAnswer, type Mutation } from './verdict.js';
@@ -48,7 +49,7 @@ export function runSteps<R extends AdmissionRequest>(
 
 /** The patch that a draft amounts to. It throws, with the path, for a value that JSON would lose. */
 export function patchFor(original: KubeObject, draft: unknown): PatchOperation[] {
-  const patch = diff(original, draft);
+  const patch = diff(original, readOnlyView(draft));
   const isPlain = (step: PatchOperation): boolean =>
     step.op === 'remove' || ['string', 'boolean'].includes(typeof step.value) || Number.isFinite(step.value);
   if (!patch.every(isPlain)) checkJson('The draft', draft);
