@@ -1,5 +1,6 @@
 import { createServer } from 'node:https';
 import { Server, type Socket } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import type { Certificates } from '../certificates/certificates.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { bind } from '../support/listen.js';
@@ -25,6 +26,8 @@ const TIMEOUTS = {
 };
 /** A connection that has been idle for this long is unlikely to be in use at the moment that we close it. */
 const QUIET_MS = 250;
+/** A turn of the event loop that takes longer than this has stalled, so more may have arrived since it polled. */
+const STALL_MS = 10;
 
 export async function listen(
   runtime: Runtime,
@@ -50,15 +53,31 @@ export async function listen(
   });
   server.on('error', runtime.report);
 
+  /** Waits, for at most `drainMs`, until no review is under way and nothing has arrived for a while. */
+  async function untilQuiet(): Promise<void> {
+    const giveUpAt = performance.now() + runtime.drainMs;
+    // Bytes count as well as reviews, since a handshake or a request's headers may be incomplete.
+    const bytesRead = (): number => [...sockets].reduce((sum, socket) => sum + socket.bytesRead, 0);
+    let [bytes, lastRead] = [bytesRead(), -Infinity];
+    while (sockets.size > 0 && performance.now() < giveUpAt) {
+      await sleep(10);
+      // Node runs timers before it reads its sockets, and immediates after. A request may be waiting to be read.
+      const polledAt = performance.now();
+      await setImmediate();
+      const now = performance.now();
+      if (bytes !== bytesRead()) [bytes, lastRead] = [bytesRead(), now];
+      const isQuiet = now - Math.max(routes.lastActive, lastAccepted, lastRead) > QUIET_MS;
+      if (isQuiet && !routes.busy && now - polledAt < STALL_MS) return;
+    }
+  }
+
   return {
     port: bound,
     async close() {
       closing = true;
       // An HTTP server's own close() would also cut idle connections, on which a request may be on its way.
       Server.prototype.close.call(server);
-      const giveUpAt = performance.now() + runtime.drainMs;
-      const isQuiet = (): boolean => performance.now() - Math.max(routes.lastActive, lastAccepted) > QUIET_MS;
-      while (sockets.size > 0 && (routes.busy || !isQuiet()) && performance.now() < giveUpAt) await sleep(10);
+      await untilQuiet();
       if (sockets.size > 0) await routes.drain(0);
       following.unsubscribe();
       server.close();

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Agent } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { setImmediate } from 'node:timers/promises';
 import { connect } from 'node:tls';
 import { delay, map, NEVER, switchMap, tap } from 'rxjs';
 import { allow, createOperator, deny, Deployment, Pod, type WebhookOptions } from 'rxkube';
@@ -14,6 +15,8 @@ import { defer, suite } from '../support/suite.js';
 
 const test = suite('the HTTPS endpoint');
 const POD = captured('pod-create');
+const head = (query: string, length: number) =>
+  `POST /${query} HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: ${length}\r\n\r\n`;
 
 async function serving(webhooks?: WebhookOptions) {
   const served = await standalone(webhooks);
@@ -122,8 +125,6 @@ test('a connection that has not been used yet stays open, as the API server keep
     defer(() => socket.destroy());
     return socket;
   };
-  const head = (query: string, length: number) =>
-    `POST /${query} HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: ${length}\r\n\r\n`;
   const spare = open();
   await once(spare, 'secureConnect');
   const answer = text(spare);
@@ -169,6 +170,21 @@ test('a stop answers the reviews under way, and tells kept-alive clients to leav
     ],
   );
   assert.match((await rejection(send('/', POD))).message, 'ECONNREFUSED');
+});
+
+test('a stop answers a review that reached an idle connection while the process was stalled', async () => {
+  const { op, port, ca } = await serving();
+  const socket = connect({ host: '127.0.0.1', port, ca });
+  defer(() => socket.destroy());
+  // The server sends a session ticket once it has finished the handshake. TLS cannot write from within that event.
+  await once(socket, 'session');
+  await setImmediate();
+  const body = JSON.stringify(POD);
+  socket.write(head('', Buffer.byteLength(body)) + body);
+  // The event loop stands still for longer than a stop waits for quiet.
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300);
+  const [answer] = await Promise.all([text(socket), op.close()]);
+  assert.match(answer, /^HTTP\/1.1 200/);
 });
 
 test('/ does not admit in place of a pipeline that has just been unsubscribed', async () => {
