@@ -1,7 +1,8 @@
 import { checkServed } from '../predicates/versions.js';
 import { EVERY_RESOURCE, groupResource } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { persist, type Session } from '../runtime/source.js';
+import { persist } from '../runtime/persist.js';
+import type { Session } from '../runtime/source.js';
 import { hasCode, messageOf, quote, RxkubeError } from '../support/errors.js';
 import { RepeatFilter } from '../support/repeat-filter.js';
 import { checkTargets, type Declaration, knownTargets, type Target } from './declaration.js';

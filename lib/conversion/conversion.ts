@@ -5,7 +5,8 @@ import { type LiveCrd, readCrd, requireCrd, storedVersionsOf } from '../crds/liv
 import { OwnRelease } from '../releases/own-release.js';
 import { checkResource, groupResource, type Resource } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
-import { persist, type Session, source } from '../runtime/source.js';
+import { persist } from '../runtime/persist.js';
+import { type Session, source } from '../runtime/source.js';
 import { type Crd, type CrdConversion, servedVersionsOf, storageVersionOf } from '../schema/crd.js';
 import { isCustomResource } from '../schema/custom-resource.js';
 import { checkFunction } from '../support/arguments.js';

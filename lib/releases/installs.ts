@@ -4,7 +4,7 @@
 import { namespacesKey, roleOf, shardLeaseName } from '../election/lease-format.js';
 import type { ElectionSettings } from '../election/options.js';
 import { Lease } from '../resources/built-in.js';
-import { persist } from '../runtime/source.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
 import { sleep } from '../support/time.js';

@@ -6,7 +6,7 @@ import { SharedObject } from '../cache/shared-object.js';
 import { throughConflicts } from '../client/conflicts.js';
 import { hasStatus } from '../client/errors.js';
 import { Lease } from '../resources/built-in.js';
-import { persist } from '../runtime/source.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { messageOf, problemOf } from '../support/errors.js';
 import { deepEqual } from '../support/json.js';

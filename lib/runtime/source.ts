@@ -1,8 +1,6 @@
 import { Observable, type Subscriber } from 'rxjs';
-import { isTransient } from '../client/errors.js';
 import { childController } from '../support/abort.js';
 import { toError } from '../support/errors.js';
-import { type Backoff, keepTrying } from '../support/time.js';
 import type { Gate } from './readiness.js';
 import { closedError, type Runtime } from './runtime.js';
 
@@ -42,20 +40,4 @@ export function source<T>(
     });
     start({ subscriber, signal, gate, fail }).catch(fail);
   });
-}
-
-/** Retries `attempt` after transient errors, and reports each. Any other error is thrown. */
-export function persist<T>(
-  { report }: Pick<Runtime, 'report'>,
-  { signal, gate }: { signal: AbortSignal; gate?: Gate },
-  attempt: () => Promise<T>,
-  isAlsoTransient: (error: unknown) => boolean = () => false,
-  backoff?: Backoff,
-): Promise<T> {
-  const onFailure = (error: unknown): void => {
-    if (!isTransient(error) && !isAlsoTransient(error)) throw error;
-    gate?.delayedBy(error);
-    report(error);
-  };
-  return keepTrying(attempt, signal, onFailure, backoff);
 }

@@ -4,7 +4,7 @@ import { SecretSupply } from '../certificates/secret-supply.js';
 import { REPLICA_PATH } from '../releases/ask-replica.js';
 import type { Installs } from '../releases/installs.js';
 import { type Keeper, Roster } from '../releases/roster.js';
-import { persist } from '../runtime/source.js';
+import { persist } from '../runtime/persist.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
 import { invalidArgument } from '../support/errors.js';

@@ -1,5 +1,5 @@
 import type { Keeper } from '../../releases/roster.js';
-import { persist } from '../../runtime/source.js';
+import { persist } from '../../runtime/persist.js';
 import { childController } from '../../support/abort.js';
 import { bundleIn } from '../../webhooks/address.js';
 import type { Webhooks } from '../../webhooks/webhooks.js';
