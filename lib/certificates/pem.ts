@@ -18,6 +18,16 @@ export interface KeyPair {
 export const BACKDATE_MS = 3_600_000;
 
 const BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----([^-]*)-----END \1-----/g;
+const MAX_PARSED = 32;
+const parsed = new Map<string, X509Certificate>();
+
+/** The first certificate in `text`. OpenSSL is slow to parse one, and the same few are examined again and again. */
+export function certificateOf(text: string): X509Certificate {
+  const certificate = parsed.get(text) ?? new X509Certificate(text);
+  parsed.set(text, certificate);
+  if (parsed.size > MAX_PARSED) parsed.delete(parsed.keys().next().value!);
+  return certificate;
+}
 
 /** The blocks whose label ends as given, freed of the indentation and line breaks that copying adds. */
 export function blocksIn(text: string, labelEnd: string): string[] {
@@ -31,7 +41,7 @@ export function blocksIn(text: string, labelEnd: string): string[] {
 
 /** Throws if a block is damaged. */
 export function certificatesIn(text: string): X509Certificate[] {
-  return blocksIn(text, 'CERTIFICATE').map(block => new X509Certificate(block));
+  return blocksIn(text, 'CERTIFICATE').map(certificateOf);
 }
 
 export function joinBundles(...bundles: string[]): string {
@@ -58,17 +68,17 @@ export function trusts(bundle: string, chain: string): boolean {
 
 /** The API server reads only the alternative names, never the common name. */
 export function covers(cert: string, host: string): boolean {
-  const leaf = new X509Certificate(cert);
+  const leaf = certificateOf(cert);
   return (isIP(host) ? leaf.checkIP(host) : leaf.checkHost(host, { subject: 'never' })) !== undefined;
 }
 
 export function namesOf(cert: string): string[] {
-  const { subjectAltName = '' } = new X509Certificate(cert);
+  const { subjectAltName = '' } = certificateOf(cert);
   return [...subjectAltName.matchAll(/(?:DNS|IP Address):([^,]+)/g)].map(([, name]) => name!);
 }
 
 /** Of the first certificate, in milliseconds since the epoch. */
 export function validityOf(cert: string): { from: number; to: number } {
-  const { validFrom, validTo } = new X509Certificate(cert);
+  const { validFrom, validTo } = certificateOf(cert);
   return { from: Date.parse(validFrom), to: Date.parse(validTo) };
 }

@@ -1,9 +1,9 @@
-import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { createPrivateKey } from 'node:crypto';
 import { bookkeepingKey } from '../resources/bookkeeping.js';
 import type { Secret } from '../resources/built-in.js';
 import { describeObject } from '../resources/object.js';
 import { quote, RxkubeError } from '../support/errors.js';
-import { joinBundles, type KeyPair, trusts } from './pem.js';
+import { certificateOf, joinBundles, type KeyPair, trusts } from './pem.js';
 import type { Keyring } from './renewal.js';
 
 const FORMAT = '1';
@@ -59,7 +59,7 @@ export function isIssuedBy({ metadata }: Secret, operator: string): boolean {
 
 function intact(pair: KeyPair): KeyPair | undefined {
   try {
-    return new X509Certificate(pair.cert).checkPrivateKey(createPrivateKey(pair.key)) ? pair : undefined;
+    return certificateOf(pair.cert).checkPrivateKey(createPrivateKey(pair.key)) ? pair : undefined;
   } catch {
     return undefined;
   }

@@ -15,6 +15,7 @@ const MAX_ROUNDS = 10;
 export class SecretSupply implements Supply {
   private readonly secret: SharedObject<Secret>;
   private keyring?: Keyring;
+  private decoded?: { readonly from: string; readonly keyring: Keyring | undefined };
   private dueAt = 0;
 
   constructor(
@@ -39,7 +40,7 @@ export class SecretSupply implements Supply {
   private async bringUpToDate(): Promise<Keyring> {
     const { name: operator, log } = this.runtime;
     const seen = await this.secret.read();
-    const stored = seen && decodeKeyring(seen, operator);
+    const stored = seen && this.decode(seen);
     const now = Date.now();
     // A Secret that was deleted or damaged is put back as it was, since clients trust that authority.
     let keyring =
@@ -54,5 +55,12 @@ export class SecretSupply implements Supply {
     await this.secret.write(seen, encodeKeyring(keyring, operator, seen && null));
     log.info({ secret: keyOf(this.name) }, 'Stored the webhook certificates');
     return keyring;
+  }
+
+  /** Most reads find the Secret as it was, and checking its keys again would cost more than the read. */
+  private decode(secret: Secret): Keyring | undefined {
+    const from = JSON.stringify([secret.metadata.annotations, secret.data]);
+    if (this.decoded?.from !== from) this.decoded = { from, keyring: decodeKeyring(secret, this.runtime.name) };
+    return this.decoded.keyring;
   }
 }
