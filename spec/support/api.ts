@@ -1,5 +1,6 @@
 import { Agent, request } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 
 export interface ApiResponse<Body = any> {
   readonly status: number;
@@ -17,7 +18,7 @@ export type Api = <Body = any>(
 
 /** A client that shares no code with the library, so that tests can check one against the other. */
 export function createApi({ url, ca, token }: { url: string; ca: string; token: string }): Api {
-  const agent = new Agent({ keepAlive: true, ca });
+  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
 
   const api: Api = (method, path, body, contentType = defaultContentType(method, body)) =>
     new Promise((resolve, reject) => {

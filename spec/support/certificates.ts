@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
+import { issueAuthority, issueServing } from '../../lib/certificates/issue.js';
 
 /** Both as PEM. */
 export interface KeyPair {
@@ -23,6 +24,15 @@ export async function createAuthority(): Promise<KeyPair> {
     extensions: [new x509.BasicConstraintsExtension(true, undefined, true)],
   });
   return { cert: certificate.toString('pem'), key: toPem(keys.privateKey) };
+}
+
+/** What the API server would issue to itself, but with a P-256 key. An RSA key makes each handshake dear. */
+export async function issueApiServerCertificate(): Promise<KeyPair> {
+  const names = ['kubernetes.default.svc', 'kubernetes.default', 'kubernetes', '127.0.0.1'];
+  const [now, end] = [Date.now(), Date.now() + 365 * 86_400_000];
+  const authority = await issueAuthority(now, end);
+  const { cert, key } = await issueServing(authority, names, now, end);
+  return { cert: cert + authority.cert, key };
 }
 
 /** Kubernetes reads the common name as the user and each organization as a group. */

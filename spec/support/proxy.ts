@@ -3,6 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import { Agent, request as send } from 'node:https';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 import type { Cluster, Credentials } from './cluster.js';
 import { type Connection, type FrontOptions, startFront } from './proxy/front.js';
 import { keepAnswer, matches, record, type Match, type RecordedRequest } from './proxy/requests.js';
@@ -83,7 +84,7 @@ export async function startProxy(cluster: Upstream, { token, ...options }: Proxy
   const rules = new Set<{ match: Match; fault: Fault | Interceptor; remaining: number }>();
   const refusals = new Set<Undo>();
   const conditions: WatchConditions = { delayMs: 0, released: Promise.resolve() };
-  const agent = new Agent({ keepAlive: true, ca: cluster.ca });
+  const agent = new Agent({ keepAlive: true, secureContext: createSecureContext({ ca: cluster.ca }) });
 
   async function faultFor(request: RecordedRequest): Promise<Fault | void> {
     const rule = [...rules].find(({ match, remaining }) => remaining > 0 && matches(request, match));

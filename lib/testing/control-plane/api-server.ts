@@ -5,11 +5,18 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 
+/** Takes the place of the certificate that the server would issue. `cert` ends with its authority; both are PEM. */
+export interface ServingCertificate {
+  readonly cert: string;
+  readonly key: string;
+}
+
 interface ApiServerSettings {
   readonly directory: string;
   readonly port: number;
   readonly etcdUrl: string;
   readonly clientCa: string | undefined;
+  readonly serving?: ServingCertificate;
 }
 
 /** What it takes to run an API server, and to run it again with the same identity. */
@@ -28,6 +35,7 @@ export async function prepareApiServer({
   port,
   etcdUrl,
   clientCa,
+  serving,
 }: ApiServerSettings): Promise<ApiServerSetup> {
   async function store(name: string, content: string | Buffer): Promise<string> {
     await writeFile(join(directory, name), content, { mode: 0o600 });
@@ -38,6 +46,7 @@ export async function prepareApiServer({
   const token = randomBytes(24).toString('hex');
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const signingKey = await store('service-account.key', privateKey.export({ type: 'sec1', format: 'pem' }));
+  if (serving) await Promise.all([store('apiserver.crt', serving.cert), store('apiserver.key', serving.key)]);
   const flags = [
     `--etcd-servers=${etcdUrl}`,
     `--cert-dir=${directory}`,

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { prepareApiServer } from './api-server.js';
+import { prepareApiServer, type ServingCertificate } from './api-server.js';
 import { locateBinaries, type Binaries, type BinaryOptions } from './binaries.js';
 import { PortTakenError, startDaemon, type Daemon } from './daemon.js';
 import { etcdFlags, etcdIsReady } from './etcd.js';
@@ -64,7 +64,15 @@ const PORT_ATTEMPTS = 5;
  * await op.close();
  * await cluster.stop();
  */
-export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+export function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  return startServing(undefined, options);
+}
+
+/** `startControlPlane` with the API server's certificate given. */
+export async function startServing(
+  serving: ServingCertificate | undefined,
+  options: ControlPlaneOptions,
+): Promise<ControlPlane> {
   const binaries = await locateBinaries(options);
   if (options.controllerManager === true && !binaries.controllerManager) {
     throw new Error(
@@ -74,14 +82,18 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   }
   for (let attempt = 1; ; attempt++) {
     try {
-      return await launch(binaries, options);
+      return await launch(binaries, serving, options);
     } catch (error) {
       if (!(error instanceof PortTakenError) || attempt === PORT_ATTEMPTS) throw error;
     }
   }
 }
 
-async function launch(binaries: Binaries, options: ControlPlaneOptions): Promise<ControlPlane> {
+async function launch(
+  binaries: Binaries,
+  serving: ServingCertificate | undefined,
+  options: ControlPlaneOptions,
+): Promise<ControlPlane> {
   const { apiServerFlags = [], clientCa, startTimeoutMs = 120_000 } = options;
   const directory = await mkdtemp(join(tmpdir(), 'rxkube-'));
   const reaper = startReaper(directory);
@@ -110,7 +122,7 @@ async function launch(binaries: Binaries, options: ControlPlaneOptions): Promise
     const etcdUrl = `http://127.0.0.1:${await freePort()}`;
     await run(binaries.etcd, etcdFlags(directory, etcdUrl, `http://127.0.0.1:${await freePort()}`), etcdIsReady);
 
-    const setup = await prepareApiServer({ directory, port: await freePort(), etcdUrl, clientCa });
+    const setup = await prepareApiServer({ directory, port: await freePort(), etcdUrl, clientCa, serving });
     const runApiServer = (): Promise<Daemon> =>
       run(binaries.apiServer, [...setup.flags, ...apiServerFlags], setup.isReady);
     // client-node takes half a second to load, which passes unnoticed while the server starts.

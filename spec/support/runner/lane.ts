@@ -1,5 +1,5 @@
 import type { ControlPlane } from 'rxkube/testing';
-import { startControlPlane } from '../../../lib/testing/control-plane/control-plane.js';
+import { startServing } from '../../../lib/testing/control-plane/control-plane.js';
 import { createApi } from '../api.js';
 import type { KeyPair } from '../certificates.js';
 import { removeLeftovers } from './leftovers.js';
@@ -44,7 +44,8 @@ export class Lane {
 }
 
 async function start() {
-  const { createAuthority } = await import('../certificates.js');
+  const { createAuthority, issueApiServerCertificate } = await import('../certificates.js');
   const clientAuthority = await createAuthority();
-  return { controlPlane: await startControlPlane({ clientCa: clientAuthority.cert }), clientAuthority };
+  const controlPlane = await startServing(await issueApiServerCertificate(), { clientCa: clientAuthority.cert });
+  return { controlPlane, clientAuthority };
 }

@@ -7,6 +7,7 @@ import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { bundle } from '../bundle.mjs';
+import { makeChildrenFrugal } from './frugality.js';
 import { Lane } from './lane.js';
 import { programOf, runFile, type FileResult } from './run-file.js';
 import { findSpecFiles } from './spec-files.js';
@@ -49,11 +50,10 @@ async function work(next: () => Promise<string | undefined>): Promise<void> {
   await lane.close();
 }
 
+makeChildrenFrugal({ shareCores: files.length > 1 });
+
 // If this fails, each file's process bundles for itself, and the broken one reports why.
 await bundle(files.map(programOf), { logLevel: 'silent' }).catch(() => undefined);
-
-// Where programs share the cores anyway, Go's threads only cost time in handing work to each other.
-if (files.length > 1) process.env.GOMAXPROCS ??= '1';
 
 const lanes = Math.min(Math.max(1, Number(process.env.RXKUBE_TEST_LANES) || 4), files.length);
 await Promise.all([
