@@ -13,7 +13,7 @@ function run(cwd, command, ...args) {
   execFileSync(command, args, { cwd, stdio: 'inherit' });
 }
 
-function tryOut(name, source) {
+function install(name, source) {
   const project = join(scratch, name);
   cpSync(join(import.meta.dirname, 'consumer'), project, { recursive: true });
   writeFileSync(join(project, 'package.json'), '{ "type": "module", "private": true }');
@@ -21,7 +21,6 @@ function tryOut(name, source) {
   for (const file of ['dist/lib/index.d.ts', 'dist/lib/index.js.map', 'lib/index.ts', 'LICENSE']) {
     if (!existsSync(join(project, 'node_modules/rxkube', file))) throw new Error(`The package lacks ${file}`);
   }
-  run(project, process.execPath, 'smoke.mjs');
   run(project, 'npx', '--no', '--', 'rxkube', '--version');
   return project;
 }
@@ -31,16 +30,14 @@ try {
   const tarball = join(scratch, readdirSync(scratch)[0]);
   run(root, 'npx', 'publint', 'run', tarball, '--strict');
   run(root, 'npx', 'attw', tarball, '--profile', 'esm-only', '--format', 'ascii');
-  const strict = ['--strict', '--noEmit', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022'];
-  run(
-    tryOut('packed', tarball),
-    process.execPath,
-    join(root, 'node_modules/typescript/bin/tsc'),
-    ...strict,
-    'whole-operator.ts',
-    'database.ts',
-  );
-  tryOut('cloned', `git+${pathToFileURL(root)}`);
+
+  const packed = install('packed', tarball);
+  const tsc = join(root, 'node_modules/typescript/bin/tsc');
+  const strict = ['--strict', '--skipLibCheck', '--module', 'nodenext', '--target', 'es2022'];
+  run(packed, process.execPath, tsc, ...strict, 'whole-operator.ts', 'database.ts');
+  run(packed, process.execPath, 'smoke.mjs', '--database');
+
+  run(install('cloned', `git+${pathToFileURL(root)}`), process.execPath, 'smoke.mjs');
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }

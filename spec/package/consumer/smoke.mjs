@@ -1,4 +1,5 @@
 // Runs where the package has been installed. It uses every dependency that is loaded on demand.
+// With --database it also runs database.js, on the same control plane.
 import assert from 'node:assert/strict';
 import { createRequire } from 'node:module';
 import { ConfigMap, createOperator, deny } from 'rxkube';
@@ -6,6 +7,7 @@ import * as extend from 'rxkube/extend';
 import { handle, validate } from 'rxkube/operators';
 import { Container } from 'rxkube/schemas';
 import { startControlPlane, waitFor } from 'rxkube/testing';
+import { checkDatabase } from './check-database.mjs';
 
 const require = createRequire(import.meta.url);
 assert.equal(require('rxkube').createOperator, createOperator);
@@ -26,6 +28,8 @@ const op = createOperator({
 });
 const causes = [];
 try {
+  if (process.argv.includes('--database')) await checkDatabase(cluster);
+
   op.watch(ConfigMap)
     .pipe(handle('note', { create: ({ log }) => log.info('Created'), delete() {} }))
     .subscribe(({ cause }) => causes.push(cause));
