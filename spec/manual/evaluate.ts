@@ -7,11 +7,10 @@ import * as t from 'io-ts';
 import * as rxjs from 'rxjs';
 import * as rxkube from 'rxkube';
 import * as operators from 'rxkube/operators';
-import * as schemas from 'rxkube/schemas';
 
 const AsyncFunction = (async () => {}).constructor as FunctionConstructor;
 
-export const readProjectFile = (path: string) => readFileSync(join(import.meta.dirname, '../..', path), 'utf8');
+const readProjectFile = (path: string) => readFileSync(join(import.meta.dirname, '../..', path), 'utf8');
 
 /** The first `ts` block of a page that follows the heading. */
 export function blockOf(page: string, heading: string): string {
@@ -23,15 +22,15 @@ export function blockOf(page: string, heading: string): string {
 
 /**
  * Resolves with the program's exported constants once it has ended. `op` is also what its `createOperator` returns,
- * and `declared` gives the values of its other `declare` statements.
+ * `declared` gives the values of its other `declare` statements and globals, and `imports` adds or replaces modules.
  */
-export async function evaluate(source: string, op: rxkube.Operator, declared: object = {}): Promise<any> {
+export async function evaluate(source: string, op?: rxkube.Operator, declared = {}, imports = {}): Promise<any> {
   const modules = {
     'io-ts': t,
     rxjs,
     rxkube: { ...rxkube, createOperator: () => op },
     'rxkube/operators': operators,
-    'rxkube/schemas': schemas,
+    ...imports,
   };
   const { code } = await transform(source, { loader: 'ts' });
   const body = code

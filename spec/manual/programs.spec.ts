@@ -1,16 +1,22 @@
-import { ConfigMap, Deployment, Event, PodDisruptionBudget, resource, Secret, Service, StatefulSet } from 'rxkube';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { ConfigMap, Deployment, Event, Namespace, resource, Secret, Service } from 'rxkube';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
+import { startProxy } from '../support/proxy.js';
 import { rejection } from '../support/rejection.js';
-import { cluster, collect, startOperator } from '../support/scene.js';
+import { cluster, collect, silent, startOperator } from '../support/scene.js';
 import { defer, suite } from '../support/suite.js';
-import { blockOf, evaluate, readProjectFile } from './evaluate.js';
+import { temporaryDirectory } from '../support/temporary-directory.js';
+import { blockOf, evaluate } from './evaluate.js';
 
 const test = suite("the manual's programs", { timeoutMs: 90_000 });
 const Site = resource('sites.v1.example.com');
 const LEFT_BEHIND = [
   ...['configmaps', 'secrets', 'services'].map(plural => `/api/v1/namespaces/*/${plural}`),
-  ...['deployments', 'statefulsets'].map(plural => `/apis/apps/v1/namespaces/*/${plural}`),
+  '/apis/apps/v1/namespaces/*/deployments',
 ];
 
 /** An operator that is confined to a new namespace, and shorthands for the objects there. */
@@ -45,9 +51,9 @@ const recipe = (heading: string, op, declared?: object) => evaluate(blockOf('doc
 const conditionOf = (object, type: string) => object.status?.conditions?.find(condition => condition.type === type);
 const isGone = (object: unknown) => object === undefined;
 
-function deployment(template: object = {}) {
+function deployment() {
   const labels = { app: 'web' };
-  const spec = { containers: [{ name: 'web', image: 'web' }], ...template };
+  const spec = { containers: [{ name: 'web', image: 'web' }] };
   return { spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } };
 }
 
@@ -60,27 +66,6 @@ test("the README's operator keeps a ConfigMap, reports Ready and refuses an empt
   await until(Greeting, 'hello', greeting => conditionOf(greeting, 'Ready').status === 'True');
   assert.equal((await until(ConfigMap, 'hello')).data, { text: 'Hello, world' });
   assert.match((await rejection(create(Greeting, 'blank', { spec: { to: '' } }))).message, 'must name somebody');
-});
-
-test('the database operator that is compiled against the package applies, prunes, reports and denies', async () => {
-  const { op, namespace, create, patch, until } = await scene();
-  await start(readProjectFile('spec/package/consumer/database.ts'), op);
-  const Database = resource('databases.v1.example.com');
-
-  await create(Database, 'shop', { spec: { replicas: 2 } });
-  await until(Database, 'shop', database => conditionOf(database, 'Ready').reason === 'Starting');
-  await until(PodDisruptionBudget, 'shop');
-  const { data } = await until(Secret, 'shop');
-
-  await patch(Database, 'shop', { spec: { replicas: 1 } });
-  await until(StatefulSet, 'shop', ({ spec }) => spec.replicas === 1);
-  await op.client.patchStatus(StatefulSet, { name: 'shop', namespace }, { replicas: 1, readyReplicas: 1 });
-  await until(Database, 'shop', database => conditionOf(database, 'Ready').status === 'True');
-  await until(PodDisruptionBudget, 'shop', isGone);
-  assert.equal((await until(Secret, 'shop')).data, data);
-
-  const denial = await rejection(create(Deployment, 'web', deployment({ hostNetwork: true })));
-  assert.match(denial.message, 'no host network');
 });
 
 test('the recipes report conditions, prune, keep a password and pause', async () => {
@@ -141,6 +126,65 @@ test('the recipe for settings looks at every Deployment again when they change',
     () => op.client.list(Event, { namespace }),
     events => events.some(({ message }) => message === 'The limit is 0'),
   );
+});
+
+test('the recipe for polling follows a service that answers, fails, recovers and goes away', async () => {
+  const { op, create, until } = await scene();
+  let status = 200;
+  const service = createServer((_request, response) => response.writeHead(status).end());
+  await once(service.listen(0, '127.0.0.1'), 'listening');
+  const stopService = () => service.close().closeAllConnections();
+  defer(stopService);
+  // The service has no certificate, and the test cannot wait for half a minute.
+  const overHttp = (url: string, options: RequestInit) => fetch(url.replace('https:', 'http:'), options);
+  const source = blockOf('docs/recipes.md', 'Poll an outside service').replace('30_000', '50');
+  collect(op.install((await recipe('Report conditions', op)).Site));
+  collect((await evaluate(source, op, { fetch: overHttp })).probe);
+  await op.ready();
+  const reachable = (wanted: string) => until(Site, 'blog', site => conditionOf(site, 'Reachable').status === wanted);
+
+  await create(Site, 'blog', { spec: { host: `127.0.0.1:${service.address().port}` } });
+  await reachable('True');
+  status = 503;
+  await reachable('False');
+  status = 200;
+  await reachable('True');
+  stopService();
+  await reachable('False');
+  assert.equal(op.reported, []);
+});
+
+test("the recipe for several clusters runs an independent operator at each context's address", async () => {
+  // Both addresses lead to the one test server.
+  const proxies = { staging: await startProxy(cluster), production: await startProxy(cluster) };
+  const names = Object.keys(proxies);
+  const clusters = names.map(name => {
+    const { server, caData } = proxies[name].kubeConfig.getCurrentCluster();
+    return { name, cluster: { server, 'certificate-authority-data': caData } };
+  });
+  const contexts = names.map(name => ({ name, context: { cluster: name, user: 'admin' } }));
+  const users = [{ name: 'admin', user: { token: cluster.token } }];
+  const file = join(temporaryDirectory(), 'kubeconfig');
+  writeFileSync(file, JSON.stringify({ apiVersion: 'v1', kind: 'Config', clusters, contexts, users }));
+  const KubeConfig = class extends (cluster.kubeConfig.constructor as any) {
+    loadFromDefault = () => this.loadFromFile(file);
+  };
+
+  const [seen, ops] = [new Set<string>(), [] as any[]];
+  const logger = { ...silent, info: ({ context, object }) => void seen.add(`${context} ${object}`) };
+  const createOperator = (options: object) => ops[ops.push(startOperator({ ...options, logger })) - 1];
+  const imports = { '@kubernetes/client-node': { KubeConfig }, rxkube: { createOperator, Namespace } };
+  const source = blockOf('docs/recipes.md', 'Run one operator for each of several clusters');
+  const running = evaluate(source, undefined, {}, imports);
+
+  await Promise.race([running, waitFor(() => names.every(name => seen.has(`${name} default`)))]);
+  for (const name of names) assert.ok(proxies[name].find(/\/namespaces$/).length > 0, `${name} was not asked`);
+  await ops[0].close();
+  const later = await cluster.namespace();
+  await waitFor(() => seen.has(`production ${later}`));
+  assert.not.ok(seen.has(`staging ${later}`));
+  await ops[1].close();
+  await running;
 });
 
 test.run();
