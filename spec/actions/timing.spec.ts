@@ -22,12 +22,15 @@ async function scene() {
 test('a timer fires while its object keeps changing, sees the latest state, and stores its result', async () => {
   const { things, start } = await scene();
   await things.create('a', { spec: { n: 0 } });
-  const outcomes = collect(
-    start()
-      .watch(Widget)
-      .pipe(every('t', 300, ({ object }) => ({ status: { n: object.spec.n } }))),
-  );
-  for (let n = 1; outcomes.length < 3; n++) await things.patch('a', { spec: { n } });
+  const watch = start().watch(Widget);
+  const seen: number[] = [];
+  const tick = ({ object }: any) => (seen.push(object.spec.n), { status: { n: object.spec.n } });
+  const outcomes = collect(watch.pipe(every('t', 300, tick)));
+  for (let n = 1; outcomes.length < 3 || seen[outcomes.length - 1] <= outcomes[0].object.spec.n; n++) {
+    await things.patch('a', { spec: { n } });
+    // Edits pause during a call. Otherwise they could win every conflict with the write of its status.
+    await waitFor(() => watch.get('a')!.spec.n === n && outcomes.length >= seen.length);
+  }
   assert.equal([outcomes[0].cause, summary(outcomes).slice(0, 3)], ['every', Array(3).fill('succeeded a')]);
   assert.ok((await things.get('a')).status.n > outcomes[0].object.spec.n);
 });
@@ -47,7 +50,8 @@ test("objects' timers are spread over the interval, and a restart does not move 
   };
   const [first, second] = [await schedule(), await schedule()];
   assert.ok(Math.max(...first) - Math.min(...first) > day / 3 && Math.max(...first) <= Date.now() + day);
-  assert.ok(first.every((time, i) => Math.abs(time - second[i]) < 5000));
+  // A timer that has fired in between is a whole day later.
+  assert.ok(first.every((time, i) => [0, day].some(later => Math.abs(time + later - second[i]) < 5000)));
 });
 
 test('a timer whose attempts have run out starts again with the next interval', async () => {
