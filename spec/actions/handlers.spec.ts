@@ -311,19 +311,6 @@ test('a timeout aborts the signal and the client, and the retry waits for the ca
   assert.match(outcomes[0].error!.message, /timed out after 50 ms/);
 });
 
-test('debounceMs waits for each object on its own', async () => {
-  const { things, start } = await scene('configmaps');
-  const op = start();
-  const outcomes = collect(op.watch(ConfigMap).pipe(reconcile('r', () => {}, { debounceMs: 1500 })));
-  await op.ready();
-  await things.create('a');
-  await things.create('b');
-  await things.patch('a', { data: { n: '1' } });
-  await countOf(outcomes, 2);
-  assert.equal(summary(outcomes), ['succeeded b', 'succeeded a']);
-  assert.equal(outcomes[1].object.data, { n: '1' });
-});
-
 test('a deleted child wakes its owner, which applies it again; triggers wake only what is held', async () => {
   const { things, start } = await scene();
   const children = await objects('configmaps', things.namespace);
@@ -389,7 +376,8 @@ test("a Secret's state is small and holds none of its data, yet an offline chang
     metadata: { name: 's' },
     stringData: { pin: 'hunter2', big: 'x'.repeat(50_000) },
   };
-  await cluster.kubectl('apply', '-n', things.namespace, '-f', '-', { input: JSON.stringify(manifest) });
+  const input = JSON.stringify(manifest);
+  await cluster.kubectl('apply', '--validate=false', '-n', things.namespace, '-f', '-', { input });
   const diffs: any[] = [];
   const run = (op: ReturnType<typeof start>) =>
     collect(op.watch(Secret).pipe(handle('h', { create() {}, update: ({ diff }) => diffs.push(diff) })));

@@ -1,11 +1,13 @@
 import { install } from '@sinonjs/fake-timers';
-import { Subject } from 'rxjs';
-import { ConfigMap, deny, Lease } from 'rxkube';
+import { Subject, withLatestFrom } from 'rxjs';
+import { ConfigMap, deny, Lease, Secret } from 'rxkube';
 import { audit, reconcile, validate } from 'rxkube/operators';
 import { buildChange, waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
-import { collect, objects, silent, startOperator } from '../support/scene.js';
-import { suite } from '../support/suite.js';
+import { parseAllDocuments } from 'yaml';
+import { rejection } from '../support/rejection.js';
+import { cluster, collect, countOf, objects, silent, startOperator, summary } from '../support/scene.js';
+import { defer, suite } from '../support/suite.js';
 
 const test = suite("the manual's guarantees");
 // No other file has this name, so none takes the Lease or the finalizers that stay behind for its own.
@@ -32,6 +34,26 @@ test('a call that ignores its signal delays the retry by five seconds after its 
     assert.equal(attempts, [1]);
     await pass(200);
     assert.equal(attempts, [1, 2]);
+    subscription.unsubscribe();
+  }));
+
+test('debounceMs waits for each object on its own', () =>
+  inVirtualTime(async (changes, pass) => {
+    const outcomes: any[] = [];
+    const subscription = changes
+      .pipe(reconcile('r', () => {}, { debounceMs: 1500 }))
+      .subscribe(outcome => outcomes.push(outcome));
+    for (const name of ['a', 'b']) {
+      changes.next(buildChange('added', ConfigMap, { metadata: { name } }));
+      await pass(500);
+    }
+    changes.next(buildChange('modified', ConfigMap, { metadata: { name: 'a' }, data: { n: '1' } }));
+
+    await pass(1100);
+    assert.equal(summary(outcomes), ['succeeded b']);
+    await pass(500);
+    assert.equal(summary(outcomes), ['succeeded b', 'succeeded a']);
+    assert.equal(outcomes[1].object.data, { n: '1' });
     subscription.unsubscribe();
   }));
 
@@ -87,5 +109,56 @@ test('a webhook that is withdrawn on purpose is logged as a warning', async () =
   subscription.unsubscribe();
   await waitFor(() => warnings.some(warning => /"none" was unsubscribed/.test(warning)));
 });
+
+test('with the rights of its manifests, an action runs and cannot write to a readOnly side input', async () => {
+  const maps = await objects();
+  const { namespace } = maps;
+  const secret = await (await objects('secrets', namespace)).create('settings');
+  function declare(options = {}) {
+    const op = startOperator({ name: NAME, namespaces: [namespace], ...options });
+    const settings = op.watch(Secret, { readOnly: true });
+    const pipeline = op.watch(ConfigMap).pipe(
+      withLatestFrom(settings, change => change),
+      reconcile('r', () => {}, { finalize() {} }),
+    );
+    return { op, pipeline };
+  }
+  const manifests = parseAllDocuments(declare().op.manifests({ image: 'image' }));
+  const rules = manifests.flatMap(document => document.toJS().rules ?? []);
+  const { op, pipeline } = declare({ kubeConfig: (await cluster.serviceAccount(rules, { namespace })).kubeConfig });
+  const outcomes = collect(pipeline);
+  await op.ready();
+
+  await maps.create('a');
+  await countOf(outcomes, 1);
+  assert.equal([summary(outcomes), await maps.finalizers('a')], [['succeeded a'], [`${NAME}/r`]]);
+  assert.is((await rejection<any>(op.client.patch(secret, { stringData: { a: 'b' } }))).status, 403);
+});
+
+for (const [level, wanted] of Object.entries({
+  warning: /^40 .*no luck[^\n]*$/,
+  loud: /^40 RXKUBE_LOG_LEVEL is "loud".*\n30 Trying\n40 .*no luck/s,
+})) {
+  test(`with RXKUBE_LOG_LEVEL=${level}, a handler's failure reaches stderr`, async () => {
+    const things = await objects();
+    const { write } = process.stderr;
+    const lines: string[] = [];
+    process.env.RXKUBE_LOG_LEVEL = level;
+    process.stderr.write = (line: string) => lines.push(line) > 0;
+    defer(() => {
+      delete process.env.RXKUBE_LOG_LEVEL;
+      process.stderr.write = write;
+    });
+    const op = startOperator({ name: NAME, namespaces: [things.namespace], logger: undefined });
+    const fail = ({ log }) => (log.info('Trying'), Promise.reject(new TypeError('no luck')));
+    const outcomes = collect(op.watch(ConfigMap).pipe(reconcile('r', fail, { retry: { initialMs: 600_000 } })));
+
+    await things.create('a');
+    await countOf(outcomes, 1);
+    const ours = lines.filter(line => /RXKUBE_LOG_LEVEL|Trying|no luck/.test(line)).map(line => JSON.parse(line));
+    assert.match(ours.map(({ level, msg }) => `${level} ${msg}`).join('\n'), wanted);
+    assert.match(ours.at(-1).err.stack, 'TypeError: no luck');
+  });
+}
 
 test.run();
