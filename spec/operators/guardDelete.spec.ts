@@ -134,10 +134,12 @@ test('begin cannot write to a later object of the same name', async () => {
 
 test('an eviction is guarded with 429, by the labels of its Pod, and minds both kinds of dry run', async () => {
   const { begun, create, evict, label } = await guarded({}, { objectSelector: { matchLabels: { guarded: 'true' } } });
-  await Promise.all([create('a', { guarded: 'true' }), create('other')]);
+  const [{ body: pod }] = await Promise.all([create('a', { guarded: 'true' }), create('other')]);
   assert.is((await evict('a', { dryRun: ['All'] })).status, 429);
   assert.is((await evict('a', undefined, '?dryRun=All')).status, 429);
-  assert.is((await evict('a', { preconditions: { uid: 'earlier' } })).status, 409);
+  // Without a resourceVersion, the API server would retry the conflict for ten seconds.
+  const preconditions = { uid: 'earlier', resourceVersion: pod.metadata.resourceVersion };
+  assert.is((await evict('a', { preconditions })).status, 409);
   assert.equal(begun, []);
   assert.match((await evict('a')).body.message, 'is under way');
   assert.equal([begun, (await evict('other')).status, (await evict('missing')).status], [['a'], 201, 404]);
