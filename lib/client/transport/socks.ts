@@ -18,26 +18,27 @@ const REFUSALS: Record<number, string> = {
 
 /** Resolves when `socket`, which is connected to the proxy, leads to the server. */
 export async function socksHandshake(socket: Socket, proxy: URL, server: URL, signal: AbortSignal): Promise<void> {
-  async function ask(request: number[], length: number): Promise<Buffer> {
+  /** Sends `request`, and resolves with the next `length` bytes from the proxy. */
+  async function ask(request: number[], length: number): Promise<number[]> {
     if (request.length > 0) socket.write(Buffer.from(request));
-    for (;;) {
-      const reply = socket.read(length) as Buffer | null;
-      if (reply?.length === length) return reply;
-      if (reply || socket.readableEnded || socket.destroyed) throw new Error('it closed the connection');
-      await once(socket, 'readable', { signal });
+    const reply: number[] = [];
+    // Every byte is taken as it comes. With part of a reply left in the buffer, `readable` would fire without end.
+    while (reply.length < length) {
+      const byte = socket.read(1) as Buffer | null;
+      if (byte) reply.push(byte[0]!);
+      else if (socket.readableEnded || socket.destroyed) throw new Error('it closed the connection');
+      else await once(socket, 'readable', { signal });
     }
+    return reply;
   }
   const host = hostnameOf(server);
   const port = [portOf(server) >> 8, portOf(server) & 0xff];
   const [user, password] = [unescape(proxy.username), unescape(proxy.password)];
 
   if (proxy.protocol.startsWith('socks4')) {
-    const [address, name] = isIPv4(host)
-      ? [ipv4Bytes(host), []]
-      : [
-          [0, 0, 0, 1],
-          [...Buffer.from(host), 0],
-        ];
+    // In version 4a, the address 0.0.0.1 says that a name follows.
+    const address = isIPv4(host) ? ipv4Bytes(host) : [0, 0, 0, 1];
+    const name = isIPv4(host) ? [] : [...Buffer.from(host), 0];
     const [, status] = await ask([4, CONNECT, ...port, ...address, ...Buffer.from(user), 0, ...name], 8);
     if (status !== SOCKS4_GRANTED) throw new Error(`it refused with code ${status}`);
     return;
@@ -47,21 +48,21 @@ export async function socksHandshake(socket: Socket, proxy: URL, server: URL, si
   if (version !== 5) throw new Error('it does not speak SOCKS 5');
   const admitted =
     method === NO_LOGIN ||
-    (method === PASSWORD_LOGIN && (await ask([1, ...counted(user), ...counted(password)], 2))[1] === 0);
+    (method === PASSWORD_LOGIN && (await ask([1, ...lengthPrefixed(user), ...lengthPrefixed(password)], 2))[1] === 0);
   if (!admitted) throw new Error('it refused the authentication');
 
   const address = isIPv4(host)
     ? [IPV4, ...ipv4Bytes(host)]
     : isIPv6(host)
       ? [IPV6, ...ipv6Bytes(host)]
-      : [NAME, ...counted(host)];
+      : [NAME, ...lengthPrefixed(host)];
   const [, status, , type, firstByte] = await ask([5, CONNECT, 0, ...address, ...port], 5);
   if (status !== 0) throw new Error(REFUSALS[status!] ?? `it refused with code ${status}`);
   // The reply ends with the rest of the proxy's own address and its port, which nothing needs.
   await ask([], (type === IPV4 ? 3 : type === IPV6 ? 15 : firstByte!) + 2);
 }
 
-function counted(text: string): number[] {
+function lengthPrefixed(text: string): number[] {
   const bytes = Buffer.from(text);
   if (bytes.length > 255) throw new Error('SOCKS allows no name or password over 255 bytes');
   return [bytes.length, ...bytes];
