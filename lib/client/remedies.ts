@@ -126,6 +126,15 @@ const RULES: Rule[] = [
     /UID in precondition|metadata\.uid: Invalid value|uid mismatch/,
     'The object was deleted, and another may have its name now. Read it again if you mean that one.',
   ],
+  // The server moves whatever all versions of a CRD share to the top level, and then wants these two in one place.
+  [
+    /spec\.selectableFields: .*may only be set when/,
+    'The API server refuses equal selectableFields on versions whose schemas differ. Give one version another list: the same fields in another order, one field more, or none.',
+  ],
+  [
+    /\]\.selectableFields: .*may only be set when/,
+    'The API server refuses different selectableFields on versions whose schemas are equal. Give every version the same list.',
+  ],
   [/no new finalizers can be added/, 'The object is being deleted. Add finalizers only before that.'],
   [
     /field is immutable|updates to \w+ spec for fields other than|pod updates may not change fields|is immutable after creation/,

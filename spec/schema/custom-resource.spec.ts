@@ -1,8 +1,9 @@
 import * as t from 'io-ts';
-import { customResource, integer, withDefault, withSchema } from 'rxkube';
+import { customResource, integer, type VersionDefinition, withDefault, withSchema } from 'rxkube';
 import * as assert from 'uvu/assert';
 import { finish, objectsOf, operatorOn } from '../crds/support.js';
 import { sharedCluster } from '../support/cluster.js';
+import { rejection } from '../support/rejection.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('customResource');
@@ -208,6 +209,40 @@ test('the API server admits exactly the numbers, strings, alternatives and free-
   assert.equal(schemaOf(t.record(t.string, free))!.additionalProperties, {
     'x-kubernetes-preserve-unknown-fields': true,
   });
+});
+
+const { minor } = (await cluster.api('GET', '/version')).body;
+const withFieldSelectors = parseInt(minor) >= 31 ? test : test.skip;
+const OLD_SHIRT = t.type({ spec: t.type({ colour: t.string }) });
+const NEW_SHIRT = t.type({ spec: t.partial({ colour: t.string, size: t.string }) });
+const shirtsWith = (plural: string, v2: t.Mixed | VersionDefinition) =>
+  customResource({
+    ...names,
+    kind: `A${plural}`,
+    plural,
+    storage: 'v2',
+    selectableFields: ['.spec.colour'],
+    versions: { v1: OLD_SHIRT, v2 },
+  });
+
+withFieldSelectors('a version is selected by its own selectableFields, or else by the shared ones', async () => {
+  const Shirt = shirtsWith('shirts', { codec: NEW_SHIRT, selectableFields: ['.spec.size'] });
+  const op = operatorOn(cluster);
+  await finish(op.install(Shirt));
+  const shirts = objectsOf(cluster, Shirt);
+  await shirts.create('v2', 'a', { spec: { colour: 'red', size: 'S' } });
+  await shirts.create('v2', 'b', { spec: { colour: 'blue', size: 'M' } });
+  const select = async (version: 'v1' | 'v2', fieldSelector: string) =>
+    (await op.client.list(Shirt.version(version), { fieldSelector })).map(({ metadata }) => metadata.name);
+  assert.equal([await select('v1', 'spec.colour=red'), await select('v2', 'spec.size=M')], [['a'], ['b']]);
+  assert.match((await rejection(select('v2', 'spec.colour=red'))).message, 'field label not supported');
+});
+
+withFieldSelectors('the selectableFields that the API server refuses across versions get a remedy', async () => {
+  const refusalOf = async (v2: t.Mixed | VersionDefinition) =>
+    (await rejection(finish(operatorOn(cluster).install(shirtsWith('refused', v2))))).message;
+  assert.match(await refusalOf(NEW_SHIRT), 'Give one version another list');
+  assert.match(await refusalOf({ codec: OLD_SHIRT, selectableFields: [] }), 'Give every version the same list');
 });
 
 test('a oneOf that can never hold, or that the API server would refuse, is an error', () => {
