@@ -90,6 +90,7 @@ test('an error in a sink or a sibling, or a wait to resubscribe, leaves a policy
   settings$.next('bad');
   await waitFor(() => op.faults.filter(({ message }) => message.includes('still enforced')).length === 5);
   assert.is(op.faults.filter(({ message }) => message.includes('boom')).length, 4, 'a share hides the cause');
+  assert.is(op.faults.filter(({ code }: any) => code === 'listener-failed').length, 5);
 
   // By the time that this later withdrawal is stored, any that the errors had caused would be stored too.
   witness.unsubscribe();

@@ -6,13 +6,16 @@ import * as assert from 'uvu/assert';
 import { webhooksFor, withProbe } from '../../lib/admission/registration/configuration.js';
 import { Declarations, declare, knownTargets } from '../../lib/admission/declaration.js';
 import { admissionPermissions } from '../../lib/admission/registration/permissions.js';
+import { surveyFor } from '../../lib/releases/survey.js';
+import { Runtime } from '../../lib/runtime/runtime.js';
 import { serviceAddress } from '../../lib/webhooks/address.js';
 import { ownLabels, probeName, secretName } from '../../lib/webhooks/names.js';
 import { webhookPermissions } from '../../lib/webhooks/permissions.js';
 import { type Cluster, sharedCluster } from '../support/cluster.js';
 import { freePort } from '../support/free-port.js';
 import { rejection } from '../support/rejection.js';
-import { suite } from '../support/suite.js';
+import { silent } from '../support/silent.js';
+import { defer, suite } from '../support/suite.js';
 import { uniqueName } from '../support/unique-name.js';
 import {
   CONFIGURATIONS,
@@ -160,7 +163,9 @@ test('a hand-written configuration of the same name is not overwritten', async (
   const webhook = { name: 'mine.by.hand', clientConfig: { url: 'https://127.0.0.1:1' }, sideEffects: 'None' };
   const webhooks = [{ ...webhook, admissionReviewVersions: ['v1'] }];
   await cluster.api('POST', validatingPath(''), { metadata: { name: op.name }, webhooks });
-  assert.match((await rejection(op.start(noBad(op)))).message, 'webhooks.manage: false');
+  const { code, message } = await rejection<any>(op.start(noBad(op)));
+  assert.is(code, 'foreign-configuration');
+  assert.match(message, 'webhooks.manage: false');
   assert.equal(await namesIn(validatingPath(op.name)), ['mine']);
 });
 
@@ -233,10 +238,39 @@ test('a failed proof names the address, the name, the CA, the path or the permis
   await Promise.all(
     Object.entries(attempts).map(async ([expected, options]) => {
       const op = observedOperator(cluster, { namespaces, ...options });
-      const { message } = await rejection(op.start(noBad(op)));
+      const { code, message } = await rejection<any>(op.start(noBad(op)));
       assert.match(message, new RegExp(expected), message);
+      assert.is(code, 'webhook-not-enforced');
     }),
   );
+});
+
+test('without the rights on the roster a replica says so, and enforces its policies alone', async () => {
+  const [ns, name] = [await cluster.namespace(), `${uniqueName('op')}.test`];
+  const admission = admissionPermissions(name, {}, []);
+  const secrets = { apiGroups: [''], resources: ['secrets'], verbs: ['*'] };
+  const { kubeConfig } = await cluster.serviceAccount([secrets, ...admission.cluster, ...admission.home]);
+  const warnings: any[] = [];
+  const logger = { ...silent, warn: (fields: object, message: string) => void warnings.push({ ...fields, message }) };
+  const op = observedOperator(cluster, { name, kubeConfig, logger, namespaces: [ns] });
+  await op.start(noBad(op));
+  const logged = warnings.filter(({ code }) => code === 'no-roster');
+  assert.is(logged.length, 1);
+  assert.match(logged[0].message, /Grant the verb "\w+" on "leases"/);
+  assert.is((await submit(ns)).status, 403);
+});
+
+test('in a Pod, a Service that does not exist is fatal, and named', async () => {
+  const runtime = new Runtime({ name: 'op.test', kubeConfig: cluster.kubeConfig, logger: silent });
+  defer(() => runtime.shutdown.run());
+  const outside = await runtime.api.cluster();
+  runtime.api.cluster = async () => ({ ...outside, inCluster: true });
+  const address = serviceAddress('op.test', 'default', { name: 'renamed' });
+  const error = await rejection<any>(
+    surveyFor(runtime, { address, deployment: 'a', caBundle: () => '' }, runtime.closed),
+  );
+  assert.is(error.code, 'service-missing');
+  assert.match(error.message, /default\/renamed does not exist.*webhooks.service.name/);
 });
 
 test('a missing right to the Secret is fatal, and named', async () => {

@@ -1,13 +1,14 @@
 import { request } from 'node:https';
 import { text } from 'node:stream/consumers';
-import { type AnsweredConversion, resource } from 'rxkube';
-import { convert, filter, handle, mutate, version } from 'rxkube/operators';
+import { type AnsweredConversion, ConfigMap, resource } from 'rxkube';
+import { convert, filter, handle, mutate, validate, version } from 'rxkube/operators';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { conversionRules } from '../../lib/crds/permissions.js';
 import { webhookPermissions } from '../../lib/webhooks/permissions.js';
 import { APPLY, bodyOf, CRDS, cronTabs, cronTabSteps, finish, objectsOf, operatorOn, start } from '../crds/support.js';
 import { sharedCluster } from '../support/cluster.js';
+import { freePort } from '../support/free-port.js';
 import { rejection } from '../support/rejection.js';
 import { suite } from '../support/suite.js';
 import { uniqueName } from '../support/unique-name.js';
@@ -206,6 +207,29 @@ test('a CRD installed by other means: an operator with the least rights watches 
 
   await cluster.api('PATCH', `${CRDS}/${name}`, { spec: { conversion: { strategy: 'None', webhook: null } } });
   await waitFor(theirs.crd, crd => crd.spec.conversion.strategy === 'Webhook');
+});
+
+test('a release that drops a conversion which stored objects need reports that, and leaves the CRD alone', async () => {
+  const { Old, Both, name, conversion } = cronTabs();
+  const options = {
+    name: uniqueName('dropping'),
+    namespaces: [await cluster.namespace()],
+    webhooks: { port: await freePort() },
+  };
+  const first = operatorOn(cluster, options);
+  await finish(first.install(Old));
+  await start(first, first.install(Both), conversion(first));
+  await first.close();
+  const { spec } = await objectsOf(cluster, Both).crd();
+
+  const next = operatorOn(cluster, options);
+  const errors: any[] = [];
+  next.errors.subscribe(error => errors.push(error));
+  const policy = next.validating('any', ConfigMap, request$ => request$.pipe(validate()));
+  next.run(next.install(Both), policy).catch(error => errors.push(error));
+  const { message } = await waitFor(() => errors.find(({ code }) => code === 'conversion-needed'));
+  assert.match(message, `cannot convert ${name}, whose objects may be stored at v1 and v2`);
+  assert.equal((await objectsOf(cluster, Both).crd()).spec, spec);
 });
 
 test('the CA in the CRD follows a rotation', async () => {

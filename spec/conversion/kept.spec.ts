@@ -6,10 +6,12 @@ import { EMPTY, filter as hide, map, merge, mergeMap } from 'rxjs';
 import { type ConversionPipeline, type ConversionSteps, customResource } from 'rxkube';
 import { convert, version } from 'rxkube/operators';
 import * as assert from 'uvu/assert';
+import { Converter } from '../../lib/conversion/converter.js';
 import { offlineConverter } from '../../lib/testing/pipelines/offline-converter.js';
+import { Deadline } from '../../lib/webhooks/deadline.js';
 import { bodyOf } from '../crds/support.js';
 import { rejection } from '../support/rejection.js';
-import { suite } from '../support/suite.js';
+import { defer, suite } from '../support/suite.js';
 
 const test = suite('convert');
 const KEY = 'kept.test/rxkube.kept.v1';
@@ -133,7 +135,8 @@ test('the stored format is read and written as released', async () => {
 test('what does not fit in the annotations is compressed, and fails if that is not enough', async () => {
   const long = site({ note: 'x'.repeat(300_000) });
   assert.equal(await to(await to(long, 'v1'), 'v3'), long);
-  const { message } = await rejection(to(site({ note: randomBytes(300_000).toString('base64') }), 'v1'));
+  const { code, message } = await rejection<any>(to(site({ note: randomBytes(300_000).toString('base64') }), 'v1'));
+  assert.is(code, 'kept-too-large');
   assert.match(message, /Site a from v3 to v1: .* need \d+ bytes of annotations/);
 });
 
@@ -162,6 +165,20 @@ test('a damaged annotation fails nothing, and a forged one cannot bring in a wro
     const object = { ...site({ host: 'a' }, 'v1'), metadata: { name: 'a', annotations: { [KEY]: text } } };
     assert.equal(await to(object, 'v3'), site({ hosts: ['a'] }));
   }
+});
+
+test('a damaged annotation is reported, naming the object', async () => {
+  const converter = new Converter(request$ => request$.pipe(convert(steps)) as never);
+  converter.learn(Site.crd);
+  const [deadline, reported] = [new Deadline(60_000), [] as any[]];
+  defer(() => deadline.finish());
+  const object: any = { ...site({}, 'v1'), metadata: { name: 'a', annotations: { [KEY]: '{' } } };
+  await converter.convert(object, 'kept.test/v3', { json: JSON, deadline, report: error => reported.push(error) });
+  assert.equal(
+    reported.map(({ code }) => code),
+    ['kept-damaged'],
+  );
+  assert.match(reported[0].message, `${KEY} of Site a`);
 });
 
 test('a step may change its argument, and cannot change metadata', async () => {
