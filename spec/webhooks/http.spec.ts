@@ -1,5 +1,6 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
-import { Agent } from 'node:https';
+import { Agent, type Server } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
 import { connect } from 'node:tls';
@@ -118,23 +119,16 @@ test('the default limit is 32 MiB, and a client that stalls is answered and drop
   assert.match(String(await once(announce(32 * 2 ** 20 + 1), 'data')), /^HTTP\/1.1 413/);
 });
 
-test('a connection that has not been used yet stays open, as the API server keeps spare ones', async () => {
-  const { port, ca } = await serving();
-  const open = () => {
-    const socket = connect({ host: '127.0.0.1', port, ca });
-    defer(() => socket.destroy());
-    return socket;
-  };
-  const spare = open();
-  await once(spare, 'secureConnect');
-  const answer = text(spare);
-  // The spare connection outlasts a whole review that stalls.
-  const stalled = open();
-  stalled.write(head('?timeout=8s', 1));
-  assert.match(await text(stalled), /^HTTP\/1.1 408/);
-  const body = JSON.stringify(POD);
-  if (spare.writable) spare.write(head('', Buffer.byteLength(body)) + body);
-  assert.match(await answer, /^HTTP\/1.1 200/);
+test('a spare or idle connection is kept for longer than the 90 s after which the API server closes it', async () => {
+  const { send } = await serving();
+  let server!: Server;
+  const noteServer = (message: any) => (server = message.server);
+  subscribe('http.server.request.start', noteServer);
+  defer(() => unsubscribe('http.server.request.start', noteServer));
+  await send('/', POD);
+  // Node times a connection that has never been used as a request, and a used one as kept alive.
+  for (const limit of ['headersTimeout', 'requestTimeout', 'keepAliveTimeout'] as const)
+    assert.ok(server[limit] > 90_000, `${limit} is ${server[limit]}`);
 });
 
 test('a key named __proto__ stays data', async () => {
