@@ -31,7 +31,7 @@ export async function deploy(cluster: Cluster, build: Build, edit?: (objects: an
   const objects: any[] = parseAllDocuments(yaml).map(document => document.toJS());
   const ofKind = (kind: RegExp) => objects.filter(object => kind.test(object.kind));
   edit?.(objects);
-  const input = edit ? { apiVersion: 'v1', kind: 'List', items: objects } : yaml;
+  const input = edit ? objects.map(object => JSON.stringify(object)).join('\n') : yaml;
   defer(async () => {
     for (const { apiVersion, kind, metadata } of ofKind(/WebhookConfiguration$/)) {
       await cluster.api('DELETE', `/apis/${apiVersion}/${kind.toLowerCase()}s/${metadata.name}`);

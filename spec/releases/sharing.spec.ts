@@ -18,8 +18,9 @@ for (const flags of [[], ['--server-side']]) {
   test(`kubectl apply ${flags} meets no conflict, leaves no diff, and takes no rule away`, async () => {
     const [name, namespace, port] = [`${uniqueName('op')}.test`, await cluster.namespace(), await freePort()];
     let running: Operator | undefined;
+    // Given a List, kubectl would download the server's whole OpenAPI document to validate it.
     const kubectl = (verb: string, items: ManifestObject[]) =>
-      cluster.tryKubectl(verb, ...flags, '-f', '-', { input: { apiVersion: 'v1', kind: 'List', items } });
+      cluster.tryKubectl(verb, ...flags, '-f', '-', { input: items.map(item => JSON.stringify(item)).join('\n') });
 
     const releases = [{ v1: sized(1) }, { v1: sized(2), v2: sized(2) }, { v1: sized(3) }];
     for (const versions of releases) {

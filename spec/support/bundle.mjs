@@ -1,14 +1,17 @@
 // Tests start some hundred processes. Loading the sources module by module through tsx costs each of them seconds,
 // and a bundle a fraction of that. A bundle is used again until one of its sources changes.
 import { createHash } from 'node:crypto';
-import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { compilePackages, isPrecompiled } from './precompiled.mjs';
+import { compilePackages, compileScript, isPrecompiled } from './precompiled.mjs';
 
 const ROOT = join(import.meta.dirname, '../..');
 const CACHE = join(ROOT, 'node_modules/.cache/rxkube/bundles');
 const PRECOMPILED = join(import.meta.dirname, 'precompiled.mjs');
+const LIBRARY = [join(ROOT, 'lib'), join(ROOT, 'operators')];
+/** It has a top-level await, which a script cannot. */
+const COMMAND = join(ROOT, 'lib/cli/main.ts');
 const OWN = {
   rxkube: 'lib/index.ts',
   'rxkube/operators': 'operators/index.ts',
@@ -47,7 +50,7 @@ export async function bundle(programs, { logLevel = 'error' } = {}) {
       sourcesContent: false,
       ignoreAnnotations: true,
       banner: { js: `import { load as __loadPrecompiled } from ${JSON.stringify(pathToFileURL(PRECOMPILED).href)};` },
-      plugins: [sources(entries, stamps)],
+      plugins: [sources(entries, stamps, hasSharedLibrary() ? isInLibrary : () => false)],
       logLevel,
     });
     for (const name of entries.keys()) {
@@ -62,8 +65,23 @@ export async function bundle(programs, { logLevel = 'error' } = {}) {
   }
 }
 
+/**
+ * Compiles the library once, into `folder`, for all the processes that this one starts. Their bundles then leave it out.
+ * The script has no source map, so a stack trace names the library's functions but not their files.
+ */
+export async function shareLibrary(folder) {
+  const { build } = await import('esbuild');
+  const modules = LIBRARY.flatMap(top => readdirSync(top, { recursive: true }).map(file => join(top, file)));
+  const script = join(folder, 'library.cjs');
+  const plugins = [sources(new Map(), new Map(), () => false)];
+  await compileScript(build, modules.filter(isInLibrary), script, { isStrict: true, ignoreAnnotations: true, plugins });
+  process.env.RXKUBE_TEST_LIBRARY = script;
+}
+
+const hasSharedLibrary = () => process.env.RXKUBE_TEST_LIBRARY !== undefined;
+const isInLibrary = path => LIBRARY.some(top => path.startsWith(top + sep)) && path.endsWith('.ts') && path !== COMMAND;
 const entryOf = files => files.map(file => `import ${JSON.stringify(resolve(file))};`).join('\n');
-const nameOf = entry => createHash('sha1').update(ROOT).update(entry).digest('hex');
+const nameOf = entry => createHash('sha1').update(`${ROOT} ${hasSharedLibrary()} ${entry}`).digest('hex');
 const stamp = path => [path, statSync(path).ctimeMs];
 
 function isCurrent(outfile) {
@@ -74,24 +92,32 @@ function isCurrent(outfile) {
   }
 }
 
-function sources(entries, stamps) {
+function sources(entries, stamps, isShared) {
   return {
     name: 'sources',
     setup(bundler) {
+      const source = path => ({ path, namespace: isShared(path) ? 'library' : 'file' });
       bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => {
         if (path.startsWith('entry:')) return { path: path.slice('entry:'.length), namespace: 'entry' };
-        if (path in OWN) return { path: join(ROOT, OWN[path]) };
+        if (path in OWN) return source(join(ROOT, OWN[path]));
         if (/^[A-Z]:/i.test(path)) return undefined;
-        if (path.startsWith('file:') && path.endsWith('.ts')) return { path: fileURLToPath(path) };
+        if (path.startsWith('file:') && path.endsWith('.ts')) return source(fileURLToPath(path));
         return isPrecompiled(path) ? { path, namespace: 'precompiled' } : { path, external: true };
       });
       bundler.onResolve({ filter: /\/bundle\.mjs$/ }, () => ({ path: import.meta.url, external: true }));
+      bundler.onResolve({ filter: /^[./]/ }, ({ path, resolveDir }) => {
+        const file = resolve(resolveDir, path).replace(/\.js$/, '.ts');
+        return isShared(file) ? source(file) : undefined;
+      });
       bundler.onLoad({ filter: /./, namespace: 'entry' }, ({ path }) => ({
         contents: entries.get(path),
         resolveDir: ROOT,
       }));
       bundler.onLoad({ filter: /./, namespace: 'precompiled' }, ({ path }) => ({
         contents: `module.exports = __loadPrecompiled(${JSON.stringify(path)});`,
+      }));
+      bundler.onLoad({ filter: /./, namespace: 'library' }, ({ path }) => ({
+        contents: `module.exports = __loadPrecompiled(${JSON.stringify(path)}, process.env.RXKUBE_TEST_LIBRARY);`,
       }));
       bundler.onLoad({ filter: /./, namespace: 'file' }, ({ path }) => {
         stamps.set(...stamp(path));

@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { prepareApiServer } from '../../lib/testing/control-plane/api-server.js';
 import { locateBinaries } from '../../lib/testing/control-plane/binaries.js';
 import { type Daemon, startDaemon } from '../../lib/testing/control-plane/daemon.js';

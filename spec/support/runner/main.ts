@@ -3,10 +3,12 @@
 //   RXKUBE_TEST_LANES        how many files run at once (4); half as many again while a core is idle
 //   RXKUBE_TEST_TIMEOUT_MS   the time limit of a test that names none (60000)
 //   RXKUBE_TEST_CLIENT_NODE  2 takes every KubeConfig from client-node 2.x
-import { cpus } from 'node:os';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { bundle } from '../bundle.mjs';
+import { bundle, shareLibrary } from '../bundle.mjs';
 import { makeChildrenFrugal } from './frugality.js';
 import { Lane } from './lane.js';
 import { programOf, runFile, type FileResult } from './run-file.js';
@@ -52,7 +54,12 @@ async function work(next: () => Promise<string | undefined>): Promise<void> {
 
 makeChildrenFrugal({ shareCores: files.length > 1 });
 
-// If this fails, each file's process bundles for itself, and the broken one reports why.
+// If either of these fails, each file's process bundles for itself, and the broken one reports why.
+if (files.length > 1) {
+  const folder = mkdtempSync(join(tmpdir(), 'rxkube-library-'));
+  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  await shareLibrary(folder).catch(() => undefined);
+}
 await bundle(files.map(programOf), { logLevel: 'silent' }).catch(() => undefined);
 
 const lanes = Math.min(Math.max(1, Number(process.env.RXKUBE_TEST_LANES) || 4), files.length);
