@@ -1,7 +1,16 @@
 // Tests start some hundred processes. Loading the sources module by module through tsx costs each of them seconds,
 // and a bundle a fraction of that. A bundle is used again until one of its sources changes.
 import { createHash } from 'node:crypto';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { compilePackages, compileScript, isPrecompiled } from './precompiled.mjs';

@@ -95,5 +95,9 @@ async function connect(): Promise<Cluster> {
 
 /** 2.x does not load before Node 22, so it is imported only on request. */
 function importClientNode(): Promise<{ KubeConfig: typeof KubeConfig }> {
-  return import(process.env.RXKUBE_TEST_CLIENT_NODE === '2' ? 'client-node-2/dist/config.js' : '@kubernetes/client-node/dist/config.js');
+  return import(
+    process.env.RXKUBE_TEST_CLIENT_NODE === '2'
+      ? 'client-node-2/dist/config.js'
+      : '@kubernetes/client-node/dist/config.js'
+  );
 }

@@ -9,7 +9,16 @@ import { Script } from 'node:vm';
 
 const ROOT = join(import.meta.dirname, '../..');
 /** Entry points that share modules are in one group. */
-const GROUPS = [['rxjs', 'rxjs/testing'], ['@kubernetes/client-node'], ['@kubernetes/client-node/dist/config.js'], ['client-node-2/dist/config.js'], ['@peculiar/x509'], ['prom-client'], ['yaml'], ['js-yaml']];
+const GROUPS = [
+  ['rxjs', 'rxjs/testing'],
+  ['@kubernetes/client-node'],
+  ['@kubernetes/client-node/dist/config.js'],
+  ['client-node-2/dist/config.js'],
+  ['@peculiar/x509'],
+  ['prom-client'],
+  ['yaml'],
+  ['js-yaml'],
+];
 /** Tests use this package's global state. */
 const SHARED = ['@opentelemetry/api'];
 
@@ -45,7 +54,10 @@ const withoutGeneratedApis = {
 export async function compileScript(build, specifiers, filename, { isStrict, ...options }) {
   const entryPoints = specifiers.map(name => JSON.stringify(name));
   const { outputFiles } = await build({
-    stdin: { contents: entryPoints.map(name => `exports[${name}] = () => require(${name});`).join('\n'), resolveDir: ROOT },
+    stdin: {
+      contents: entryPoints.map(name => `exports[${name}] = () => require(${name});`).join('\n'),
+      resolveDir: ROOT,
+    },
     banner: { js: `(function (exports, require, __loadPrecompiled) {${isStrict ? '"use strict";' : ''}` },
     footer: { js: '})' },
     bundle: true,

@@ -54,8 +54,8 @@ export interface Proxy extends Credentials {
   goAway(): void;
   /** Drops every connection. */
   cut(): void;
-  /** Drops every connection and resets new ones, for `durationMs` or until undone. */
-  refuse(durationMs?: number): Undo;
+  /** Drops every connection and resets new ones, until undone. */
+  refuse(): Undo;
   /** Applies a fault to matching requests, `times` times or until undone. The earliest matching rule wins. */
   intercept(match: Match, fault: Fault | Interceptor, options?: { times?: number }): Undo;
   /** Delays each watch event from now on; 0 ends that. */
@@ -172,11 +172,10 @@ export async function startProxy(cluster: Upstream, { token, ...options }: Proxy
     stall: () => front.connections.forEach(connection => (connection.stalled = true)),
     stallWatches: match => watchesOf(match).forEach(([request]) => stalledWatches.add(request)),
     goAway: front.goAway,
-    refuse(durationMs) {
+    refuse() {
       const undo = () => void refusals.delete(undo);
       refusals.add(undo);
       cut();
-      if (durationMs !== undefined) setTimeout(undo, durationMs).unref();
       return undo;
     },
     intercept(match, fault, { times = Infinity } = {}) {

@@ -9,8 +9,6 @@ import { type AddressInfo, connect, createServer, type Server, type Socket } fro
 export interface FrontOptions {
   /** Default `h2`, which serves HTTP/1.1 clients too. */
   readonly protocol?: 'h2' | 'http/1.1';
-  /** The limit on streams of an HTTP/2 connection. Default 100, as the API server has it. */
-  readonly maxStreams?: number;
   /** The server's certificate chain and key, as PEM. */
   readonly cert: string;
   readonly key: string;
@@ -26,7 +24,7 @@ type Serve = (incoming: IncomingMessage, response: ServerResponse, connection: C
 
 /** @param admit decides on each attempt to connect */
 export async function startFront(options: FrontOptions, serve: Serve, admit: () => boolean) {
-  const { protocol = 'h2', maxStreams = 100, cert, key } = options;
+  const { protocol = 'h2', cert, key } = options;
   const connections = new Set<Connection>();
   const byPort = new Map<number | undefined, Connection>();
   const sessions = new Set<Http2Session>();
@@ -36,7 +34,8 @@ export async function startFront(options: FrontOptions, serve: Serve, admit: () 
     const connection = byPort.get(incoming.socket.remotePort);
     if (connection) serve(incoming, response, connection);
   };
-  const settings = { maxConcurrentStreams: maxStreams };
+  // This is the API server's limit.
+  const settings = { maxConcurrentStreams: 100 };
   const inner =
     protocol === 'h2'
       ? createSecureServer({ cert, key, allowHTTP1: true, settings, maxSessionMemory: 1000, noDelay: true }, onRequest)
