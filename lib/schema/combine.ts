@@ -15,10 +15,9 @@ export function notStructural(path: string, problem: string, remedy?: string): R
 
 /** The schema of an intersection. */
 export function allOf(a: JsonSchema, b: JsonSchema, path: string): JsonSchema {
-  const type = isNumeric(a) && isNumeric(b) && a.type !== b.type ? 'integer' : (a.type ?? b.type);
-  if (a.type && b.type && a.type !== b.type && type !== 'integer') {
-    throw notStructural(path, `is both ${a.type} and ${b.type}`);
-  }
+  const differ = a.type !== undefined && b.type !== undefined && a.type !== b.type;
+  if (differ && !(isNumeric(a) && isNumeric(b))) throw notStructural(path, `is both ${a.type} and ${b.type}`);
+  const type = differ ? 'integer' : (a.type ?? b.type);
   const defined = withoutKeys(b, key => b[key as keyof JsonSchema] === undefined);
   const merged: JsonSchema = { ...a, ...defined, type, nullable: (a.nullable && b.nullable) || undefined };
   if (a.items && b.items) merged.items = allOf(a.items, b.items, `${path}[]`);

@@ -23,6 +23,7 @@ const Tree: t.Type<unknown> = t.recursion('Tree', () => t.type({ children: t.arr
 
 test('codecs become their schemas', () => {
   assert.equal(schemaOf(t.Int), { type: 'integer' });
+  assert.equal(schemaOf(t.intersection([t.number, integer])), { type: 'integer' });
   assert.equal(schemaOf(t.keyof({ a: null, b: null })), { type: 'string', enum: ['a', 'b'] });
   assert.equal(schemaOf(t.union([t.literal(1), t.literal(2), t.null])), {
     type: 'integer',
@@ -58,6 +59,7 @@ test('a codec with no structural form is an error that gives its path', () => {
     [Tree, /spec\.field\.children\[\] is the recursive type Tree/],
     [t.tuple([t.string, t.number]), /spec\.field is a tuple of mixed types/],
     [t.intersection([t.type({ a: t.string }), t.record(t.string, t.string)]), /spec\.field has both named fields/],
+    [t.intersection([integer, t.string]), /spec\.field is both integer and string/],
     [withSchema(t.string, { minimum: 1 }), /spec\.field is of type string but has minimum/],
   ];
   for (const [codec, message] of cases) assert.throws(() => define(codec), message);
