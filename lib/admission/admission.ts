@@ -126,7 +126,14 @@ export class Admission {
     return (this.checking ??= this.check()
       .catch((cause: unknown) => {
         const problem = `The webhook configurations were not checked: ${messageOf(cause)}`;
-        return [new RxkubeError('webhooks-not-checked', problem, 'The webhooks are served all the same.', { cause })];
+        return [
+          new RxkubeError(
+            'webhooks-not-checked',
+            problem,
+            'The webhooks are served all the same. Once that is fixed, op.checkWebhooks() repeats the check.',
+            { cause },
+          ),
+        ];
       })
       .then(findings => {
         this.checking = undefined;

@@ -70,10 +70,14 @@ export function declare(
     );
   }
   const resources = [...new Set([given].flat())];
-  if (resources.length === 0) throw invalidArgument(`${where} got an empty list of resources`, 'List at least one.');
+  if (resources.length === 0)
+    throw invalidArgument(`${where} got an empty list of resources`, 'List at least one resource.');
   for (const resource of resources) checkResource(where, resource);
   if (resources.length > 1 && resources.some(resource => resource.name === EVERY_RESOURCE)) {
-    throw invalidArgument(`${where} lists resource('*') beside others, which it includes`, 'Give it alone.');
+    throw invalidArgument(
+      `${where} lists resource('*') beside other resources, which it already includes`,
+      'Give it alone.',
+    );
   }
   const settings = settingsOf(where, type, options);
   checkFunction(`${where}: the pipeline`, pipeline);
@@ -119,7 +123,8 @@ export function checkTargets({ declaration, targets }: Entry): void {
     const plurals = targets.map(({ plural }) => plural).join(' and ');
     throw refuse(`${plurals} are never evicted`, 'Use evictions only for Pods.');
   }
-  if (evictions && scope === 'Cluster') throw refuse("scope: 'Cluster' leaves out evictions", 'Give only one.');
+  if (evictions && scope === 'Cluster')
+    throw refuse("scope: 'Cluster' leaves out evictions", 'Remove the scope, or evictions.');
   const outside = scope !== '*' && targets.find(({ namespaced }) => namespaced === (scope === 'Cluster'));
   if (outside) throw refuse(`scope: '${scope}' leaves out all ${groupResource(outside)}`, 'Remove the scope.');
   const names = targets.map(groupResource);
@@ -140,14 +145,15 @@ export function inspectPipeline(declaration: Declaration): string[] {
   });
   const uses = (operator: string): boolean => parts.some(part => part.operator === operator);
   const where = describeCall(declaration);
-  if (type === 'validating' && uses('mutate')) throw invalidArgument(`${where} cannot mutate`, 'Use op.mutating.');
+  if (type === 'validating' && uses('mutate'))
+    throw invalidArgument(`${where} cannot mutate`, 'Declare the pipeline with op.mutating.');
   if (uses('guardDelete') && !operations.includes('DELETE')) {
     throw invalidArgument(`${where} has a guardDelete that no DELETE would reach`, "Add 'DELETE' to operations.");
   }
   if (uses('guardDelete') && enforce === 'warn') {
     throw invalidArgument(
       `${where} has a guardDelete, which cannot hold a deletion under enforce: 'warn'`,
-      'Remove one.',
+      "Remove the guardDelete, or enforce: 'warn'.",
     );
   }
   return parts.flatMap(({ versions = [] }) => versions);

@@ -40,7 +40,13 @@ export async function findTargets(
     const unknown = subresources.find(name => name !== '*' && !served.includes(name));
     if (unknown !== undefined) {
       const problem = `The pipeline "${declaration.name}" names the subresource ${quote(unknown)}, which ${label} lacks`;
-      runtime.report(new RxkubeError('unknown-subresource', problem, `It has: ${served.join(', ') || 'none'}.`));
+      runtime.report(
+        new RxkubeError(
+          'unknown-subresource',
+          problem,
+          `It has: ${served.join(', ') || 'none'}. Correct the name, or remove it.`,
+        ),
+      );
     }
     return targets;
   };

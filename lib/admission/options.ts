@@ -95,7 +95,10 @@ export function settingsOf(where: string, type: WebhookType, options: AdmissionO
   }
   const { subresources, onlySubresources } = subresourcesOf(options, refuse);
   if (evictions && onlySubresources) {
-    throw refuse('evictions are presented as a DELETE of the Pod, which onlySubresources leaves out', 'Give only one.');
+    throw refuse(
+      'evictions are presented as a DELETE of the Pod, which onlySubresources leaves out',
+      'Give only one of the two options.',
+    );
   }
   const operations = operationsOf(options, refuse);
   if (evictions && !operations.includes('DELETE')) {

@@ -69,7 +69,7 @@ export class Discovery {
   private types: ServedType[] = [];
   /** The aggregated APIs that the API server cannot reach. */
   private down: { group: string; version: string }[] = [];
-  /** A reading that is under way may be from before a change that its caller knows of, so it is not joined. */
+  /** A caller never joins a read that is under way, since that may have begun before a change that the caller knows of. */
   private readonly refresh = batched<void, void>(() => this.load());
   private readonly resolved = new Map<string, ServedType>();
 
@@ -78,7 +78,11 @@ export class Discovery {
   /** Rejects with the code `unknown-resource` or `ambiguous-resource`. */
   async resolve({ name, type }: Resource): Promise<ResourceType> {
     if (type) return type;
-    if (name === EVERY_RESOURCE) throw invalidArgument("resource('*') is for admission only", 'Name one kind.');
+    if (name === EVERY_RESOURCE)
+      throw invalidArgument(
+        "resource('*') is for admission only",
+        "Name one kind, as in resource('deployments.apps').",
+      );
     const known = this.resolved.get(name);
     if (known) return known;
     const groups = parseResourceName(name).map(({ group }) => group);

@@ -177,6 +177,6 @@ function damaged(object: KubeObject, key: string): RxkubeError {
   return new RxkubeError(
     'kept-damaged',
     `The annotation ${key} of ${describeObject(object)} cannot be read, so it restores nothing`,
-    'Do not edit it. Check the fields that only other versions have.',
+    'Someone may have edited it. Check the fields that only other versions have, and set them again.',
   );
 }

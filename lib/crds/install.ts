@@ -179,7 +179,7 @@ function unconverted(name: string): RxkubeError {
   return new RxkubeError(
     'conversion-unset',
     `The CRD ${name} does not call op.conversion, so a write at another version can lose fields`,
-    'With webhooks.manage off, set its spec.conversion yourself.',
+    'With webhooks.manage: false, you must set its spec.conversion yourself.',
   );
 }
 

@@ -127,7 +127,7 @@ class Campaign {
     return true;
   }
 
-  /** Losing a race is no fault, but it shows that what we know is out of date. */
+  /** A lost race is not reported. It shows that our copy of the Leases is out of date, so they are listed again. */
   private async recover(action: LeaseAction, error: unknown): Promise<void> {
     const outdated =
       hasStatus(error, 409) || (hasStatus(error, 404) && action.type !== 'claim' && action.type !== 'announce');

@@ -83,7 +83,7 @@ export function namespacesKey(operator: string): string {
   return bookkeepingKey(operator, 'namespaces.v1');
 }
 
-function formatKey(operator: string): string {
+export function formatKey(operator: string): string {
   return `${operator}/lease-format`;
 }
 

@@ -34,7 +34,10 @@ export function checkMemory(memory: unknown, { env, resources }: Container = {})
     throw invalidArgument(`op.manifests(): memory is ${quote(memory)}`, remedy);
   }
   if (resources?.limits?.memory !== undefined) {
-    throw invalidArgument('op.manifests(): both memory and container.resources set the memory limit', 'Leave one out.');
+    throw invalidArgument(
+      'op.manifests(): both memory and container.resources set the memory limit',
+      'Set it in only one of them.',
+    );
   }
   if (env?.some(({ name }) => name === NODE_OPTIONS)) {
     throw invalidArgument(

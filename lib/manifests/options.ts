@@ -168,7 +168,10 @@ function checkLists({ container = {}, pod = {}, env = {} }: ManifestOptions): vo
   for (const name of Object.keys(env)) {
     if (!/^[ -<>-~]+$/.test(name)) throw refusal('a name in env', name, 'Use printable ASCII with no "=".');
     if ((variables as { name?: string }[] | null | undefined)?.some(variable => variable.name === name)) {
-      throw invalidArgument(`op.manifests(): both env and container.env set ${quote(name)}`, 'Leave one out.');
+      throw invalidArgument(
+        `op.manifests(): both env and container.env set ${quote(name)}`,
+        'Set it in only one of them.',
+      );
     }
   }
 }

@@ -27,7 +27,7 @@ export function planWorkload(
   if (needsHealth && operator.health === false) {
     throw invalidArgument(
       `op.manifests() has ${needsHealth}, but with health: false there are no metrics`,
-      'Leave one out.',
+      `Remove health: false from createOperator, or leave out ${needsHealth}.`,
     );
   }
 

@@ -3,6 +3,7 @@
 import { hostname } from 'node:os';
 import { APPLY_PATCH } from '../client/call.js';
 import { requestIfPresent } from '../client/rewrite.js';
+import { formatKey } from '../election/lease-format.js';
 import { Lease } from '../resources/built-in.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { childController } from '../support/abort.js';
@@ -30,7 +31,7 @@ export async function suspendElections(runtime: Runtime, leases: readonly Lease[
     const body = {
       apiVersion: 'coordination.k8s.io/v1',
       kind: 'Lease',
-      metadata: { name, annotations: { [`${operator}/lease-format`]: 'takeover' } },
+      metadata: { name, annotations: { [formatKey(operator)]: 'takeover' } },
       spec: { holderIdentity, leaseDurationSeconds: EXPIRY_MS / 1000, renewTime },
     };
     const call = { type: Lease.type, name, body, contentType: APPLY_PATCH, query: { force: true }, signal: until };

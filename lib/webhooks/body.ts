@@ -124,7 +124,11 @@ function tooLarge(limit: number): HttpFault {
 }
 
 function tooSlow({ ms }: Deadline): HttpFault {
-  return new HttpFault(408, `The body did not arrive within ${ms} ms`, 'Send all of it at once.');
+  return new HttpFault(
+    408,
+    `The body did not arrive within ${ms} ms`,
+    'Check the network and any proxy between the API server and the operator.',
+  );
 }
 
 function overloaded({ ms }: Deadline): HttpFault {

@@ -19,7 +19,9 @@ export class Deadline {
     if (!this.controller) {
       const controller = (this.controller = childController());
       const problem = `The review was not answered within its deadline of ${this.ms} ms`;
-      this.onExpiry(() => controller.abort(new RxkubeError('timeout', problem, 'Answer sooner.')));
+      this.onExpiry(() =>
+        controller.abort(new RxkubeError('timeout', problem, 'Make the pipeline quicker, or raise timeoutSeconds.')),
+      );
     }
     return this.controller.signal;
   }

@@ -9,7 +9,7 @@ export interface Folded {
   readonly error?: unknown;
 }
 
-/** Builds and subscribes a pipeline. It never throws, and makes no promise for a pipeline that ends at once. */
+/** Builds and subscribes a pipeline. It never throws, and stays synchronous for a pipeline that ends at once. */
 export function foldPipeline(build: () => Observable<unknown>, deadline: Deadline): Folded | Promise<Folded> {
   const values: unknown[] = [];
   let folded: Folded | undefined;

@@ -132,7 +132,7 @@ test('the annotations of all pipelines reach the API server, also with a denial'
   assert.equal([allowed, auditAnnotations], [false, { first: 'one', second: 'two' }]);
 });
 
-test('the manifests have the options, and the right to read only those parents that may be needed', () => {
+test('the manifests grant the right to read only those parents that may be needed', () => {
   const op = createOperator({ name: 'op.test', namespaces: ['shop'] });
   const options: AdmissionOptions = {
     onlySubresources: ['scale'],

@@ -9,7 +9,7 @@ export interface Item {
 
 export const withoutTls = (items: Item[]): Item[] => items.map(({ tls: _tls, ...item }) => item);
 
-export const longList = fc
+const longList = fc
   .record({
     length: fc.integer({ min: 65, max: 120 }),
     named: fc.boolean(),

@@ -148,7 +148,7 @@ const CASES: [string, Surroundings, string | undefined, listenOn?: string][] = [
   ],
 ];
 for (const [name, surroundings, host, listenOn] of CASES) {
-  test(name, () => {
+  test(`${name}: ${host ? `the API server is to call ${host}` : 'there is no address to call'}`, () => {
     const choice = chooseHost(surroundings);
     assert.equal([choice?.host, choice?.listenOn], [host, listenOn]);
   });

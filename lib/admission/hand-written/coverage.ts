@@ -77,7 +77,7 @@ function expectedRequests(declaration: Declaration, target: Target): RequestAttr
   ];
 }
 
-/** Only the API server can apply these options. A default is not held against a configuration that says otherwise. */
+/** Only the API server can apply these options. If the pipeline leaves one at its default, the webhook may have any value. */
 function differentPolicies(declaration: Declaration, caller: Webhook): Fault[] {
   const asked = [
     ['reinvocationPolicy', 'IfNeeded'],

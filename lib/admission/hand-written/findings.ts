@@ -17,7 +17,7 @@ export interface Facts {
   readonly entries: readonly Entry[];
   /** Turns a configured path into one of ours. */
   readonly localPath: (path: string) => string;
-  /** This and the next two are absent if they are not known. */
+  /** `address`, `port` and `cert` are each absent if the operator does not know them. */
   readonly address?: Address;
   readonly port?: number;
   readonly cert?: string;
@@ -99,7 +99,7 @@ function portFault({ address, port }: Facts, { clientConfig }: Hook, services: r
   const called = portOf(clientConfig);
   const wrong = (right: number | string): Fault => [
     `calls ${describeAddress(clientConfig)}, but the port should be ${right}`,
-    'Correct the port there, or in webhooks.port.',
+    'Correct the port in the configuration, or in webhooks.port.',
   ];
   if (!clientConfig.service) {
     const expected = address?.url && hostOf(address) === hostOf(clientConfig) ? portOf(address) : port;
@@ -111,7 +111,7 @@ function portFault({ address, port }: Facts, { clientConfig }: Hook, services: r
   if (spec.type === 'ExternalName') return called === port ? undefined : wrong(port);
   const { ports = [] } = spec;
   const mapping = ports.find(offered => offered.port === called);
-  if (!mapping) return wrong(ports.map(offered => offered.port).join(' or '));
+  if (!mapping) return wrong(ports.map(offered => offered.port).join(' or ') || 'one that the Service offers');
   const target = mapping.targetPort ?? called;
   if (typeof target !== 'number' || target === port) return undefined;
   return [

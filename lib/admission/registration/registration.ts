@@ -110,8 +110,8 @@ export class Registration {
       return await throughConflicts(() => this.syncOnce(), this.signal, [404, 409]);
     } catch (error) {
       // Removing an earlier release's webhooks is optional, so a 403 is ignored.
-      const isCourtesy = this.stored.revision === undefined && this.listings().length === 0;
-      if (hasStatus(error, 403) && isCourtesy) return false;
+      const isOptional = this.stored.revision === undefined && this.listings().length === 0;
+      if (hasStatus(error, 403) && isOptional) return false;
       throw error;
     }
   }
@@ -181,7 +181,7 @@ export class Registration {
       await (webhooks.length > 0 ? slot.write(webhooks, since) : slot.clear());
     }
     if (hasDrifted && webhooks.length !== 1) {
-      // A list of one is the probe alone, which is not worth a line.
+      // A list of one is the probe alone, which is not logged.
       const did = webhooks.length === 0 ? 'Removed' : isNew || fresh.caBundle ? 'Registered' : 'Repaired';
       const fields = { configuration: slot.chosen.name, webhooks: webhooks.map(({ name }) => name) };
       this.runtime.log.info(fields, `${did} the ${type} webhook configuration`);

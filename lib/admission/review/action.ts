@@ -19,7 +19,7 @@ export function admissionAction<R, Out>(name: string, judge: Judge<R, Out>): Ope
     const place: Observable<Out> = new Observable(subscriber => {
       const stage = new ActionStage(source, place);
       const send = (notify: () => void): void => afterSubscription(() => stage.send(notify));
-      // The source counts as one.
+      // Counts the runs that have not ended, and the source until it completes.
       let open = 1;
       const closeOne = (): void => void (--open === 0 && send(() => subscriber.complete()));
       const fail = (error: unknown): void => {
@@ -55,7 +55,7 @@ export function admissionAction<R, Out>(name: string, judge: Judge<R, Out>): Ope
   };
 }
 
-/** The run counts even if its subscriber has left. What it does after the deadline is a result of that, and ignored. */
+/** A run counts even if its subscriber has left. An end after the deadline is ignored, since the abort may have caused it. */
 function awaitRun<Out>(link: AdmissionLink, run: Promise<Outcome<Out>>, finish: (outcome: Outcome<Out>) => void): void {
   const end = (outcome: Outcome<Out>): void => {
     if (link.context.deadline.isExpired) return;

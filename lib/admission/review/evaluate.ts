@@ -23,11 +23,11 @@ export interface Evaluation {
   patch?: readonly PatchOperation[];
   /** The object that the patch leads to. */
   mutated?: unknown;
-  /** The run says nothing, and must be repeated with the parent. */
+  /** The run was abandoned, and must be repeated once the parent has been read. */
   needsParent?: boolean;
 }
 
-const MEND = 'The request is denied until the pipeline handles it.';
+const FIX_PIPELINE = 'The request is denied until the pipeline handles it. Fix the step that failed.';
 
 /**
  * Runs one request through a pipeline.
@@ -80,7 +80,7 @@ function summarize(declaration: Declaration, link: AdmissionLink, folded: Folded
     if (value.type === 'mutated' && value.turn >= (mutation?.turn ?? 0)) mutation = value;
     for (const decision of decisionsOf(value)) emitted.push(decision);
   }
-  // A later operator may have dropped some denials.
+  // A denial counts even if a later operator has dropped it.
   const lost = subtract(link.denials, emitted, decision => decision);
   for (const decision of [...emitted, ...lost]) {
     if (decision.type === 'warn') evaluation.warnings.push(decision.message);
@@ -115,7 +115,7 @@ type Problem = [code: string, what: string, remedy: string, cause?: unknown];
 /** Why the run is not a proper answer. A timeout comes after the faults that `onTimeout` must not excuse. */
 function problemWith(link: AdmissionLink, { values, end, error }: Folded): Problem | undefined {
   const failure = end === 'error' ? { error } : link.failure;
-  if (failure) return ['pipeline-failed', `failed: ${messageOf(failure.error)}`, MEND, failure.error];
+  if (failure) return ['pipeline-failed', `failed: ${messageOf(failure.error)}`, FIX_PIPELINE, failure.error];
   if (!values.every(isAnswer)) {
     return ['no-answer', 'emitted a value that is not an answer', 'End it with validate, mutate or guardDelete.'];
   }
@@ -140,7 +140,7 @@ function addPatch(
   { original, wire }: AdmissionLink,
   { draft }: Mutation,
 ): Problem | undefined {
-  if (type === 'validating') return ['pipeline-failed', 'tried to mutate', 'Use op.mutating.'];
+  if (type === 'validating') return ['pipeline-failed', 'tried to mutate', 'Declare the pipeline with op.mutating.'];
   try {
     const patch = patchFor(original, draft);
     if (patch.length > 0 && wire.operation === 'DELETE') {
@@ -150,7 +150,7 @@ function addPatch(
     evaluation.mutated = draft;
     return undefined;
   } catch (error) {
-    return ['pipeline-failed', `failed: ${messageOf(error)}`, MEND, error];
+    return ['pipeline-failed', `failed: ${messageOf(error)}`, FIX_PIPELINE, error];
   }
 }
 

@@ -44,7 +44,7 @@ export function reviewFailed(declaration: Declaration, wire: WireRequest, cause:
   return enforce(declaration, { denials: [], warnings: [], error });
 }
 
-/** This is what the API server would say next. Allowing would let through a parent that is created meanwhile. */
+/** Denies with the 404 that the API server would give. To allow would skip the review of a parent that is created meanwhile. */
 export function parentNotFound(declaration: Declaration, wire: WireRequest): Answer {
   const message = `${wire.resource.resource} "${parentName(wire)}" not found`;
   return enforce(declaration, { denials: [{ message, code: 404 }], warnings: [] });
@@ -52,7 +52,7 @@ export function parentNotFound(declaration: Declaration, wire: WireRequest): Ans
 
 function enforce({ enforce: mode, onTimeout }: Declaration, found: Evaluation, excused: Denial[] = []): Answer {
   const { misfits = [], annotations, patch, mutated } = found;
-  // A pipeline that stumbles over an object which does not fit is not at fault, and the misfits say more.
+  // If the object does not fit its codec, that explains the pipeline's error, so only the misfits are reported.
   const error = misfits.length > 0 && found.error?.code === 'pipeline-failed' ? undefined : found.error;
   const failure = error ? [{ message: error.message, code: 500 }] : [];
   const isTolerated = error?.code === 'pipeline-timeout' && onTimeout === 'allow';
@@ -103,7 +103,7 @@ function keepContent(found: Evaluation, { object, oldObject }: WireRequest): Eva
   return { ...found, patch: diff(object, mutated), mutated };
 }
 
-/** Makes no promise for a value that is there already. */
+/** Like `then`, but stays synchronous for a value that is not a promise. */
 function andThen<A, B>(value: A | Promise<A>, next: (value: A) => B | Promise<B>): B | Promise<B> {
   return value instanceof Promise ? value.then(next) : next(value);
 }

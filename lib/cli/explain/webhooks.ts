@@ -1,4 +1,5 @@
-import { meetsRequirements, type Requirement } from '../../predicates/label-selector.js';
+import { meetsRequirements } from '../../predicates/label-selector.js';
+import { type LabelSelector, requirementsOf } from '../../predicates/selector-object.js';
 import {
   CustomResourceDefinition,
   EndpointSlice,
@@ -93,12 +94,7 @@ function operationsOn(type: ResourceType, { rules = [], matchPolicy }: Webhook):
 }
 
 function selects(selector: Webhook['objectSelector'], labels?: Record<string, string>): boolean {
-  const equalities = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({
-    key,
-    operator: 'In',
-    values: [value],
-  }));
-  return meetsRequirements([...equalities, ...(selector?.matchExpressions ?? [])] as Requirement[], labels);
+  return meetsRequirements(requirementsOf(selector as LabelSelector | undefined), labels);
 }
 
 /** What the cluster's own objects say about a webhook's server. The server itself is never called. */

@@ -1,4 +1,4 @@
-// The two directions between client-node's KubeConfig and our own credentials. client-node is loaded only for a
+// Reads credentials from a client-node KubeConfig, and makes a KubeConfig from ours. client-node is loaded only for a
 // kubeconfig with an auth provider, and for op.kubeConfig().
 import type { RequestOptions } from 'node:https';
 import type { KubeConfig, User } from '@kubernetes/client-node';
@@ -9,7 +9,7 @@ import type { KubeConfigLike } from '../kubeconfig.js';
 import type { TlsSettings } from '../transport/dialer.js';
 import type { Profile, UserEntry } from './profile.js';
 
-// client-node keeps a provider's expiry to itself. It answers from its cache until then, so it can be asked often.
+// client-node does not say when a provider's token expires. It caches the token until then, so asking often is cheap.
 const PROVIDER_RECHECK_MS = 1000;
 
 export function profileOf(kubeConfig: KubeConfigLike): Profile {

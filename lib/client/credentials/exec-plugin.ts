@@ -28,6 +28,7 @@ export interface PluginRun {
 
 const MAX_OUTPUT_LENGTH = 2 ** 20;
 const SLOW_MS = 10_000;
+const PRINT_CREDENTIAL = 'It must print only an ExecCredential on standard output, and all else on standard error.';
 
 export async function runPlugin(run: PluginRun): Promise<PluginCredential> {
   const { interactiveMode = 'IfAvailable', apiVersion } = run.exec;
@@ -68,13 +69,13 @@ async function outputOf(run: PluginRun, info: string, interactive: boolean): Pro
   closed.addEventListener('abort', stop);
   const slow = setTimeout(() => log.warn({ command: exec.command }, 'Still waiting for the exec plugin'), SLOW_MS);
 
-  let [output, complaint] = ['', ''];
+  let [output, stderrTail] = ['', ''];
   child.stdout?.setEncoding('utf8').on('data', (text: string) => {
     if ((output += text).length > MAX_OUTPUT_LENGTH) stop();
   });
   child.stderr?.setEncoding('utf8').on('data', (text: string) => {
     process.stderr.write(text);
-    complaint = (complaint + text).slice(-500);
+    stderrTail = (stderrTail + text).slice(-500);
   });
   const drained = new Promise(resolve => child.on('close', resolve));
   try {
@@ -93,7 +94,7 @@ async function outputOf(run: PluginRun, info: string, interactive: boolean): Pro
     if (output.length > MAX_OUTPUT_LENGTH) throw pluginError(run, 'printed more than 1 MiB', PRINT_CREDENTIAL);
     if (status === 0) return output;
     await waitAtMost(drained, 200);
-    const problem = `ended with ${String(status)}${complaint.trim() && `: ${complaint.trim()}`}`;
+    const problem = `ended with ${String(status)}${stderrTail.trim() && `: ${stderrTail.trim()}`}`;
     throw pluginError(run, problem, 'Do what it says, which is usually to sign in again.');
   } finally {
     clearTimeout(slow);
@@ -111,8 +112,6 @@ function kill(child: ChildProcess, ownGroup: boolean): void {
     // It has already ended.
   }
 }
-
-const PRINT_CREDENTIAL = 'It must print only an ExecCredential on standard output, and all else on standard error.';
 
 /** No error quotes the output, which is secret. */
 async function readCredential(run: PluginRun, output: string): Promise<PluginCredential> {

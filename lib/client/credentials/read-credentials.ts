@@ -21,7 +21,7 @@ export function credentialReader(profile: Profile, server: URL, settings: Creden
 
   return async renew => {
     const impersonation = impersonationHeaders(user);
-    // Secrets do not travel unencrypted unless the kubeconfig has given up on security in so many words.
+    // Credentials are sent over plain HTTP only if the kubeconfig sets insecure-skip-tls-verify.
     if (server.protocol === 'http:' && !cluster.skipTLSVerify) return checked({ headers: impersonation, tls: {} });
 
     const credentials = (await fromKubeConfig?.(renew)) ?? staticCredentials(profile);

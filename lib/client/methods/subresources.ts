@@ -102,7 +102,8 @@ function checkRequest(context: ClientContext, name: string, request: Subresource
   if (typeof name !== 'string' || name === '') {
     throw invalidArgument(`The subresource is ${quote(name)}`, 'Pass its name, such as "token".');
   }
-  if (name === 'log') throw invalidArgument('A log is not JSON', 'Use client.logs.');
+  if (name === 'log')
+    throw invalidArgument('client.subresource cannot read a log, which is not JSON', 'Use client.logs.');
   if (STREAMING.includes(name)) {
     throw invalidArgument(
       `The subresource ${quote(name)} needs a WebSocket`,

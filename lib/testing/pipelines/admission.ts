@@ -179,7 +179,8 @@ function wireOf<T extends KubeObject>(resource: Resource<T>, sketch: RequestSket
       'Give one for UPDATE only.',
     );
   }
-  if (sketch.parent && !subresource) throw invalidArgument('A test request has a parent', 'Give it a subresource too.');
+  if (sketch.parent && !subresource)
+    throw invalidArgument('A test request has a parent, but no subresource', 'Give it a subresource too.');
   const object = buildObject(resource, sketch.object);
   return {
     uid: randomUUID(),

@@ -37,7 +37,7 @@ export function buildChange<T extends KubeObject>(
   options: NoInfer<ChangeOptions<T>> = {},
 ): Change<T> {
   if (!CHANGE_TYPES.includes(type))
-    throw invalidArgument(`${quote(type)} is no type of change`, `Use: ${CHANGE_TYPES.join(', ')}.`);
+    throw invalidArgument(`${quote(type)} is no type of change`, `Use one of: ${CHANGE_TYPES.join(', ')}.`);
   checkKeys('buildChange()', options, ['previous', 'initial', 'author']);
   const { initial = false, author } = options;
   const resourceType = typeOf(resource, sketch);
