@@ -1,5 +1,5 @@
 import { meetsRequirements } from '../../predicates/label-selector.js';
-import { type LabelSelector, requirementsOf } from '../../predicates/selector-object.js';
+import { requirementsOf } from '../../predicates/selector-object.js';
 import {
   CustomResourceDefinition,
   EndpointSlice,
@@ -94,7 +94,7 @@ function operationsOn(type: ResourceType, { rules = [], matchPolicy }: Webhook):
 }
 
 function selects(selector: Webhook['objectSelector'], labels?: Record<string, string>): boolean {
-  return meetsRequirements(requirementsOf(selector as LabelSelector | undefined), labels);
+  return meetsRequirements(requirementsOf(selector), labels);
 }
 
 /** What the cluster's own objects say about a webhook's server. The server itself is never called. */
