@@ -16,6 +16,7 @@ import { type InformerListener, Listeners } from './listeners.js';
 import { NamespaceWatches } from './namespace-watches.js';
 import type { WatchSpec } from './options.js';
 import { prepare } from './prepare.js';
+import { Replies } from './replies.js';
 import { ServedKind } from './served-kind.js';
 import { Store } from './store.js';
 import { StructuralSharing } from './structural-sharing.js';
@@ -42,6 +43,7 @@ export class Informer {
   private readonly kind: ServedKind;
   private readonly exclusions: Exclusions;
   private readonly sharing = new StructuralSharing();
+  private readonly replies = new Replies();
   private readonly running: AbortController;
   private filled = false;
   private extent: 'whole' | 'own-shards' = 'whole';
@@ -64,6 +66,7 @@ export class Informer {
     this.stopped.addEventListener('abort', () => {
       this.store.clear();
       this.sharing.clear();
+      this.replies.clear();
       this.advance();
     });
     if (fixed) this.select(fixed, []);
@@ -148,9 +151,13 @@ export class Informer {
     }
   }
 
-  prepare(raw: KubeObject): KubeObject | RxkubeError {
+  /** @param reply the text of `raw`, if it is the reply to a write, which the watch is about to repeat */
+  prepare(raw: KubeObject, reply?: string): KubeObject | RxkubeError {
     const previous = this.store.current(raw);
-    return prepare(this.spec, raw, this.runtime, object => this.sharing.freeze(object, previous));
+    const isAhead = reply !== undefined && previous && !this.spec.metadataOnly && isOlder(previous, raw);
+    const prepared = prepare(this.spec, raw, this.runtime, object => this.sharing.freeze(object, previous));
+    if (isAhead && !(prepared instanceof RxkubeError)) this.replies.add(reply, prepared);
+    return prepared;
   }
 
   /** Like `prepare`, but it reports an object that has no cached form. */
@@ -215,6 +222,11 @@ export class Informer {
         beforeConnecting: () => this.kind.refresh().catch((error: unknown) => this.emptyIfRemoved(error)),
         list: history => this.replace(scope, history, signal),
         put: raw => this.put(raw),
+        putEcho: line => {
+          const object = this.replies.take(line);
+          if (object) this.keep(object, 'event');
+          return object;
+        },
         remove: raw => this.remove(raw),
         failed: error => this.recover(namespace, error),
       },

@@ -5,7 +5,7 @@ import type { Api } from '../client/api.js';
 import type { ApiCall } from '../client/call.js';
 import { ApiError, ConnectionError, hasStatus } from '../client/errors.js';
 import { acceptMetadata, type Scope, tooLarge, withKind } from '../client/list.js';
-import { LineReader, parseWatchLine } from '../client/watch-event.js';
+import { parseWatchLine, readLines } from '../client/watch-event.js';
 import type { KubeObject } from '../resources/object.js';
 import { groupResource } from '../resources/resource.js';
 import { hasCode, RxkubeError } from '../support/errors.js';
@@ -23,6 +23,8 @@ export interface ListWatchTarget {
   /** The server has accepted a watch. */
   opened?(): void;
   put(object: KubeObject): void;
+  /** If the line only repeats the reply to a write, this takes the place of `put`, and returns the object. */
+  putEcho?(line: string): KubeObject | undefined;
   /** The next event waits for the result. */
   remove(object: KubeObject): Promise<void> | void;
   /** Throws to end the loop. */
@@ -146,20 +148,13 @@ class ListWatch {
     }, silenceMs);
     try {
       this.target.opened?.();
-      const lines = new LineReader();
-      for await (const chunk of body.setEncoding('utf8') as AsyncIterable<string>) {
+      const onData = (): void => {
         stall.refresh();
         this.heardAt = this.confirmedAt = performance.now();
-        for (const line of lines.push(chunk)) {
-          const pending = this.take(line, call, replay);
-          if (pending) await pending;
-          if (replay?.differs) return { type: 'expired' };
-        }
-        if (lines.overflowed) throw tooLarge(call);
-      }
-      for (const line of lines.push('\n')) await this.take(line, call, replay);
-      if (replay?.differs) return { type: 'expired' };
+      };
+      await readLines(body, line => this.take(line, call, replay), { onData, tooLong: () => tooLarge(call) });
     } catch (error) {
+      if (replay?.differs) return { type: 'expired' };
       throw error instanceof RxkubeError ? error : new ConnectionError(call, (await api.cluster()).server, error);
     } finally {
       clearTimeout(stall);
@@ -178,6 +173,8 @@ class ListWatch {
 
   private take(line: string, call: ApiCall, replay: Replay | undefined): Promise<void> | void {
     this.settings.signal.throwIfAborted();
+    const echoed = replay ? undefined : this.target.putEcho?.(line);
+    if (echoed) return this.advance(echoed.metadata.resourceVersion, line);
     const event = parseWatchLine(line);
     if (event.type === 'BROKEN') throw brokenLine(this.label, event.problem);
     if (event.type === 'ERROR') {
@@ -185,16 +182,20 @@ class ListWatch {
       const status = { reason: textOf(reason), message: textOf(message) };
       throw new ErrorEvent(call, (typeof code === 'number' && code) || 500, JSON.stringify(status));
     }
-    if (replay?.takes(event.object, event.type === 'BOOKMARK')) return;
+    if (replay?.takes(event.object, event.type === 'BOOKMARK')) {
+      if (replay.differs) throw new Error('the history differs');
+      return;
+    }
     const { resourceVersion } = event.object.metadata;
-    const advance = (): void => {
-      this.reached = { resourceVersion, newest: event.type === 'BOOKMARK' ? this.reached?.newest : line };
-      this.failures = 0;
-    };
-    if (event.type === 'BOOKMARK') return advance();
+    if (event.type === 'BOOKMARK') return this.advance(resourceVersion, this.reached?.newest);
     const object = withKind(event.object, this.settings.scope.type);
     const pending = event.type === 'DELETED' ? this.target.remove(object) : this.target.put(object);
-    return pending ? pending.then(advance) : advance();
+    return pending ? pending.then(() => this.advance(resourceVersion, line)) : this.advance(resourceVersion, line);
+  }
+
+  private advance(resourceVersion: string, newest: string | undefined): void {
+    this.reached = { resourceVersion, newest };
+    this.failures = 0;
   }
 
   private watchCall(resourceVersion: string, timeoutSeconds: number, timeoutMs: number): ApiCall {

@@ -1,12 +1,12 @@
 import type { Readable } from 'node:stream';
 import { hasCode, RxkubeError, toError } from '../support/errors.js';
-import { isRecord, overlay, parseOrUndefined, stringify } from '../support/json.js';
+import { isRecord, parseOrUndefined, stringify } from '../support/json.js';
 import type { Log } from '../support/logger.js';
 import { RepeatFilter } from '../support/repeat-filter.js';
 import { backoffMs, sleep } from '../support/time.js';
 import { type Metrics, secondsSince } from '../telemetry/metrics.js';
 import { type ApiCall, describeCall, isRead, MERGE_PATCH, METHODS, pathOf, queryOf } from './call.js';
-import { Connections } from './connections.js';
+import { Connections, type Route } from './connections.js';
 import { toKubeConfig } from './credentials/client-node.js';
 import { findIdentity, type KubeconfigChoice } from './credentials/find-identity.js';
 import { ApiError, ConnectionError, hasStatus, isTransient } from './errors.js';
@@ -29,6 +29,13 @@ export type ResponseStream = Readable & {
   /** Whether it also fails when its connection dies in silence. */
   readonly pingChecked: boolean;
 };
+
+/** One sending of a call. */
+interface Attempt {
+  readonly call: ApiCall;
+  readonly route: Route;
+  readonly start: number;
+}
 
 const TIMEOUT_MS = 30_000;
 const THROTTLED_RETRIES = 10;
@@ -62,24 +69,17 @@ export class Api {
     return toKubeConfig(connections.identity, () => connections.current());
   }
 
-  async request<T>(call: ApiCall): Promise<T> {
-    const parsed = parseOrUndefined((await this.send(call, false)).text);
-    if (isRecord(parsed)) return parsed as T;
-    throw new RxkubeError(
-      'bad-answer',
-      `Could not ${describeCall(call)}: the answer is not a JSON object`,
-      "Check that the kubeconfig's server is a Kubernetes API server, and any proxy in between.",
-    );
+  request<T>(call: ApiCall): Promise<T> {
+    return this.send(call, false, ({ text }) => parseAnswer<T>(call, text));
   }
 
-  async text(call: ApiCall): Promise<string> {
-    return (await this.send(call, false)).text;
+  text(call: ApiCall): Promise<string> {
+    return this.send(call, false, ({ text }) => text);
   }
 
   /** The call's time limit ends when the answer begins. */
-  async stream(call: ApiCall): Promise<ResponseStream> {
-    const { stream, pingChecked } = await this.send(call, true);
-    return Object.assign(stream!, { pingChecked });
+  stream(call: ApiCall): Promise<ResponseStream> {
+    return this.send(call, true, ({ stream, pingChecked }) => Object.assign(stream!, { pingChecked }));
   }
 
   /** After a stall: closes idle HTTP/1.1 connections, and uses an HTTP/2 one again only once it has answered a ping. */
@@ -98,55 +98,57 @@ export class Api {
     return this.connecting;
   }
 
-  private async send(call: ApiCall, stream: boolean): Promise<Answer> {
+  private async send<T>(call: ApiCall, stream: boolean, read: (answer: Answer) => T): Promise<T> {
     const outgoing = this.outgoing(call, stream);
     const connections = this.connections ?? (await this.connect());
+    const compressed = connections.identity.compress && call.verb === 'list';
+    const gunzip = compressed ? (await import('node:zlib')).createGunzip : undefined;
     let renewed = false;
     for (let failures = 1; ; failures++) {
+      let sent: Attempt | undefined;
+      let answer: Answer | undefined;
       try {
-        return await this.attempt(call, outgoing, connections);
-      } catch (error) {
+        this.throwIfAborted(call);
+        let route = connections.current();
+        if (route instanceof Promise) {
+          route = await unlessAborted(route, call.signal);
+          this.throwIfAborted(call);
+        }
+        const exchange = new Exchange(outgoing, route.headers, gunzip);
+        sent = { call, route, start: performance.now() };
+        route.pool.send(exchange);
+        answer = await exchange.answer;
+        this.accept(sent, answer);
+      } catch (thrown) {
+        const error = sent && !answer ? this.unanswered(sent, thrown) : thrown;
         if (hasStatus(error, 401) && !renewed) renewed = true;
         else await sleep(retryDelayMs(call, error, failures), call.signal, this.closed);
+        continue;
       }
+      return read(answer);
     }
   }
 
-  private async attempt(call: ApiCall, outgoing: Outgoing, connections: Connections): Promise<Answer> {
-    const { metrics } = this.settings;
-    const { cluster, compress } = connections.identity;
-    this.throwIfAborted(call);
-    const gunzip = compress && call.verb === 'list' ? (await import('node:zlib')).createGunzip : undefined;
-    const current = connections.current();
-    const route = current instanceof Promise ? await unlessAborted(current, call.signal) : current;
-    this.throwIfAborted(call);
-
-    const headers = overlay(route.headers, outgoing.headers);
-    if (gunzip) headers['accept-encoding'] = 'gzip';
-    const start = performance.now();
-    const exchange = new Exchange(overlay(outgoing, { headers }), gunzip);
-    route.pool.send(exchange);
-    let answer: Answer;
-    try {
-      answer = await exchange.answer;
-    } catch (error) {
-      this.throwIfAborted(call);
-      metrics.apiRequest(outgoing.method, 0, secondsSince(start));
-      if (error instanceof RxkubeError) throw error;
-      route.pool.check();
-      throw new ConnectionError(call, cluster.server, error);
-    }
-
-    const { status } = answer;
-    metrics.apiRequest(outgoing.method, status, secondsSince(start));
-    const { warning } = answer.headers;
+  /** Throws unless the answer is a success. */
+  private accept({ call, route, start }: Attempt, { status, headers, text }: Answer): void {
+    this.settings.metrics.apiRequest(METHODS[call.verb], status, secondsSince(start));
+    const { warning } = headers;
     // The server warns of deprecated versions, and of fields that it has dropped.
     if (warning && this.warnings.take(warning)) {
       this.settings.log.warn({ call: describeCall(call), warning }, 'The API server sent a warning');
     }
-    if (status >= 200 && status < 300) return answer;
-    if (status === 401) connections.reject(route);
-    throw new ApiError(call, status, answer.text, answer.headers['retry-after']);
+    if (status >= 200 && status < 300) return;
+    if (status === 401) this.connections!.reject(route);
+    throw new ApiError(call, status, text, headers['retry-after']);
+  }
+
+  /** The error for an attempt that got no answer. */
+  private unanswered({ call, route, start }: Attempt, cause: unknown): unknown {
+    this.throwIfAborted(call);
+    this.settings.metrics.apiRequest(METHODS[call.verb], 0, secondsSince(start));
+    if (cause instanceof RxkubeError) return cause;
+    route.pool.check();
+    return new ConnectionError(call, this.connections!.identity.cluster.server, cause);
   }
 
   private throwIfAborted({ signal }: ApiCall): void {
@@ -178,6 +180,16 @@ export class Api {
       stream,
     };
   }
+}
+
+export function parseAnswer<T>(call: ApiCall, text: string): T {
+  const parsed = parseOrUndefined(text);
+  if (isRecord(parsed)) return parsed as T;
+  throw new RxkubeError(
+    'bad-answer',
+    `Could not ${describeCall(call)}: the answer is not a JSON object`,
+    "Check that the kubeconfig's server is a Kubernetes API server, and any proxy in between.",
+  );
 }
 
 /** Throws `error` when the call is not to be repeated. A write is repeated only if the server cannot have stored it. */

@@ -1,4 +1,7 @@
+import type { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import type { KubeObject } from '../resources/object.js';
+import { toError } from '../support/errors.js';
 import { isRecord, parseOrUndefined } from '../support/json.js';
 import { MAX_OBJECT_BYTES } from './list-reader.js';
 
@@ -25,6 +28,43 @@ export class LineReader {
     this.rest = lines.pop()!;
     return lines.filter(line => line.length > 2 || line.trim() !== '');
   }
+}
+
+/**
+ * Gives `take` each line as it arrives, until the body ends or `take` throws. If it returns a promise, the next line
+ * waits for that. An async iterator would do the same, at several times the cost.
+ */
+export async function readLines(
+  body: Readable,
+  take: (line: string) => Promise<void> | void,
+  { onData, tooLong }: { onData: () => void; tooLong: () => Error },
+): Promise<void> {
+  const reader = new LineReader();
+  const takeFrom = (lines: string[], first: number): Promise<void> | undefined => {
+    for (let i = first; i < lines.length; i++) {
+      const taking = take(lines[i]!);
+      if (taking) return taking.then(() => takeFrom(lines, i + 1));
+    }
+    if (reader.overflowed) throw tooLong();
+    return undefined;
+  };
+  const fail = (thrown: unknown): void => void body.destroy(toError(thrown));
+  let pending: Promise<void> | undefined;
+  body.setEncoding('utf8').on('data', (chunk: string) => {
+    // A stream that has just been destroyed still emits what it has buffered.
+    if (body.destroyed) return;
+    onData();
+    try {
+      pending = takeFrom(reader.push(chunk), 0);
+    } catch (thrown) {
+      return fail(thrown);
+    }
+    if (!pending) return;
+    body.pause();
+    pending.then(() => body.resume(), fail);
+  });
+  await finished(body, { writable: false }).finally(() => pending);
+  await takeFrom(reader.push('\n'), 0);
 }
 
 /** The problem with a broken line never quotes it, since it may be part of a Secret. */

@@ -128,6 +128,8 @@ export class Controller implements ActionContext {
     }
     if (!subscriptionOf(link.branch).informer!.keeps(uid)) return;
     if (this.bookkeeping && !this.resumes(change, link)) return;
+    // Usually it was forgotten when our own write removed its last finalizer.
+    if (!known && change.type === 'deleted' && !this.definition.phases && !this.definition.onChange) return;
     const before = known?.state;
     const wasEnded = known?.inputEnded;
     const entry = known ?? this.add(change, link);
@@ -137,7 +139,6 @@ export class Controller implements ActionContext {
 
     const rewound = before !== undefined && isRewound(before, link);
     if (rewound) history.seen = entry.children = undefined;
-    history.echo(state);
     if (state.change === change) history.hear(change);
     const remapped = before !== undefined && isRemapped(before, state);
     const returns =

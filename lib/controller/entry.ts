@@ -125,8 +125,8 @@ export class Entry implements Queued {
     return this.state !== before;
   }
 
-  prepare(raw: KubeObject): Copy {
-    const prepared = this.informer.prepare(raw);
+  prepare(raw: KubeObject, reply?: string): Copy {
+    const prepared = this.informer.prepare(raw, reply);
     return prepared instanceof RxkubeError
       ? { stored: { ...this.state.stored, metadata: raw.metadata }, decoded: false }
       : { stored: prepared, decoded: true };
@@ -241,13 +241,6 @@ export class CallHistory {
       fields ? (applyMergePatch(object, fields) as KubeObject) : object;
     this.seen = before && (isSameVersion(before, seen) || this.isAlike(before, seen)) ? after : patched(seen);
     this.show(shown === seen ? this.seen : patched(shown));
-  }
-
-  /** The watch's copy of our own write replaces the reply, so that only one is kept in memory. */
-  echo({ base, object }: ObjectState): void {
-    if (!this.seen || base !== object || !isSameVersion(base, this.seen)) return;
-    if (this.shown === this.seen) this.show(base);
-    this.seen = base;
   }
 
   /** Whether the object has changed since the last call, other than by this action or anyone's bookkeeping. */

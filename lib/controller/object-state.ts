@@ -19,7 +19,7 @@ interface Copies {
   /** Since when `stored` has had news that `object` lacks. */
   readonly staleSince: number | undefined;
   /** What the action has written that the pipeline has not emitted yet. `object` and `base` show it all the same. */
-  readonly unechoed?: JsonRecord;
+  readonly unechoed: JsonRecord | undefined;
 }
 
 type Status =
@@ -71,7 +71,7 @@ export function reduce(state: ObjectState, event: StateEvent): ObjectState {
     case 'observed':
       return observed(state, event);
     case 'vanished':
-      return { ...state, status: GONE };
+      return withStatus(state, GONE);
   }
 }
 
@@ -84,7 +84,7 @@ function emitted(state: ObjectState, change: Change, link: ChangeLink): ObjectSt
   // A slower branch repeats what a faster one has said.
   if (stillHeld || (!rewound && isOlder(stored, state.link.stored))) {
     // The last change was an exclusion, whose object no selector has passed.
-    return returns ? stateOf(status, change, link, change.object, stored, state.stored, 0) : { ...state, status };
+    return returns ? stateOf(status, change, link, change.object, stored, state.stored, 0) : withStatus(state, status);
   }
   if (rewound || !isOlder(stored, state.stored)) return stateOf(status, change, link, change.object, stored, stored);
   // A reply has overtaken the watch. It goes on standing in for the object, unless the pipeline maps. A state that was
@@ -115,9 +115,9 @@ function observed(state: ObjectState, { stored, decoded, difference, fields, pla
     return stateOf(status, change, link, stored, stored, stored);
   }
   const isNews = !decoded || (status.type === 'selected' && difference !== 'bookkeeping');
-  const behind = stateOf(status, change, link, object, base, stored, isNews ? (staleSince ?? now) : staleSince);
-  if (fields) return withOwnWrites(behind, joinFields(state.unechoed, fields));
-  return state.unechoed ? { ...behind, unechoed: state.unechoed } : behind;
+  const since = isNews ? (staleSince ?? now) : staleSince;
+  const behind = stateOf(status, change, link, object, base, stored, since, state.unechoed);
+  return fields ? withOwnWrites(behind, joinFields(state.unechoed, fields)) : behind;
 }
 
 /**
@@ -149,6 +149,7 @@ function statusAfter(status: Status, object: KubeObject | undefined, change: Cha
   return { type: 'excluded', leftAlive: !isTerminating(before), lastSelected };
 }
 
+/** States are made here, and not by a spread, so that all have one shape and the code that reads them stays fast. */
 function stateOf(
   status: Status,
   change: Change,
@@ -157,8 +158,13 @@ function stateOf(
   base: KubeObject,
   stored: KubeObject,
   staleSince?: number,
+  unechoed?: JsonRecord,
 ): ObjectState {
-  return { status, change, link, object, base, stored, staleSince };
+  return { status, change, link, object, base, stored, staleSince, unechoed };
+}
+
+function withStatus({ change, link, object, base, stored, staleSince, unechoed }: ObjectState, status: Status): ObjectState {
+  return stateOf(status, change, link, object, base, stored, staleSince, unechoed);
 }
 
 /** Whether the cache has started over since the object's last change. Its state then counts, whatever its version. */

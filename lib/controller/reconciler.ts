@@ -180,7 +180,7 @@ export class Pass {
     return task.handler && state.object;
   }
 
-  async writeRecord(record: StateRecord, signature?: string): Promise<void> {
+  async writeRecord(record: StateRecord, signature = record.text): Promise<void> {
     const key = this.context.bookkeeping!.stateKey;
     const text = record.text!;
     const fits = await this.writer.writeMetadata(

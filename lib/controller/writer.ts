@@ -161,7 +161,8 @@ export class Writer {
   ): void {
     const { entry, context } = this;
     const latest = entry.state.stored;
-    const prepared = isSameVersion(raw, latest) ? { stored: latest, decoded: true } : entry.prepare(raw);
+    const reply = raw === written.after ? written.reply : undefined;
+    const prepared = isSameVersion(raw, latest) ? { stored: latest, decoded: true } : entry.prepare(raw, reply);
     const before =
       sent && isSameVersion(raw, written.after) ? this.soleChange(known, written, prepared.stored) : undefined;
     const newest = latest === known || isOlder(latest, raw);

@@ -12,3 +12,34 @@ export function childController(parent?: AbortSignal): AbortController {
   }
   return controller;
 }
+
+interface Abortable {
+  abort(): void;
+}
+
+const groups = new WeakMap<AbortSignal, AbortGroup>();
+
+/**
+ * The work under way that one signal aborts. It shares one listener, because adding and removing a listener costs more
+ * than most of a request, and Node warns of a signal that has over ten.
+ */
+export class AbortGroup {
+  private readonly members = new Set<Abortable>();
+  private readonly abortAll = (): void => this.members.forEach(member => member.abort());
+
+  private constructor(private readonly signal: AbortSignal) {}
+
+  static of(signal: AbortSignal): AbortGroup {
+    let group = groups.get(signal);
+    if (!group) groups.set(signal, (group = new AbortGroup(signal)));
+    return group;
+  }
+
+  add(member: Abortable): void {
+    if (this.members.add(member).size === 1) this.signal.addEventListener('abort', this.abortAll);
+  }
+
+  delete(member: Abortable): void {
+    if (this.members.delete(member) && this.members.size === 0) this.signal.removeEventListener('abort', this.abortAll);
+  }
+}

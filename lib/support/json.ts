@@ -22,14 +22,6 @@ export function setOwn(record: JsonRecord, key: string, value: unknown): void {
   else Object.defineProperty(record, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
-/** `{ ...base, ...top }` for hot paths. New keys after a leading spread give each object a shape of its own. */
-export function overlay<Base extends object, Top extends object>(base: Base | undefined, top: Top): Base & Top {
-  const joined: JsonRecord = {};
-  for (const key in base) setOwn(joined, key, base[key]);
-  for (const key in top) setOwn(joined, key, top[key]);
-  return joined as Base & Top;
-}
-
 export function deepFreeze<T>(value: T): T {
   if (typeof value === 'object' && value !== null) freezeTree(value);
   return value;

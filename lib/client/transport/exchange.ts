@@ -1,12 +1,15 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { PassThrough, type Readable, type Transform } from 'node:stream';
+import { Readable, type Transform } from 'node:stream';
+import { AbortGroup } from '../../support/abort.js';
 import { RxkubeError, toError } from '../../support/errors.js';
+
+/** With lower-case names. */
+type Headers = Record<string, string | string[]>;
 
 export interface Outgoing {
   method: string;
   path: string;
-  /** With lower-case names. */
-  headers: Record<string, string | string[]>;
+  headers: Headers;
   body?: string;
   timeoutMs: number;
   signal?: AbortSignal;
@@ -48,13 +51,15 @@ export class Exchange {
   private resolve!: (answer: Answer) => void;
   private reject!: (error: Error) => void;
   private readonly timer: NodeJS.Timeout;
-  private body?: Transform;
+  private readonly group?: AbortGroup;
+  /** The body, if it is streamed or compressed. */
+  private body?: Readable;
   private complete?: () => void;
-  private readonly abort = (): void => this.fail(toError(this.outgoing.signal?.reason));
 
-  /** @param createGunzip needed if the request accepts gzip */
+  /** @param createGunzip makes the request accept gzip */
   constructor(
     readonly outgoing: Outgoing,
+    private readonly credentials: Headers,
     private readonly createGunzip?: () => Transform,
   ) {
     this.answer = new Promise((resolve, reject) => {
@@ -66,18 +71,23 @@ export class Exchange {
       const sent = this.cancel !== undefined;
       this.fail(failure(`nothing came within ${timeoutMs} ms`, { code: 'ETIMEDOUT', sent }));
     }, timeoutMs);
-    signal?.addEventListener('abort', this.abort);
+    this.group = signal && AbortGroup.of(signal);
+    this.group?.add(this);
+  }
+
+  /** Adds the request's headers to those of its connection. */
+  addHeaders(headers: Headers): Headers {
+    if (this.createGunzip) headers['accept-encoding'] = 'gzip';
+    return Object.assign(headers, this.credentials, this.outgoing.headers);
   }
 
   /** The response has begun. The connection then calls `end` or `fail`, since the end of `source` may be a cut. */
   respond(status: number, headers: IncomingHttpHeaders, source: Readable, pingChecked: boolean): void {
     const streamed = this.outgoing.stream && status >= 200 && status < 300;
     const gunzip = headers['content-encoding'] === 'gzip' ? this.createGunzip?.() : undefined;
-    const body = (this.body = gunzip ?? (streamed ? new PassThrough() : undefined));
-    if (body) {
-      source.pipe(body, { end: false });
-      body.on('error', error => this.fail(error)).on('close', () => this.fail(new Error('the reader has stopped')));
-    }
+    const body = (this.body = gunzip ? source.pipe(gunzip, { end: false }) : streamed ? relay(source) : undefined);
+    body?.on('error', error => this.fail(error)).on('close', () => this.fail(new Error('the reader has stopped')));
+    if (body) this.complete = () => void (gunzip ? gunzip.end() : body.push(null));
     if (streamed) {
       clearTimeout(this.timer);
       body!.on('end', () => this.release());
@@ -99,15 +109,17 @@ export class Exchange {
         pingChecked,
       });
     };
-    this.complete = complete;
-    body?.on('end', this.complete);
+    if (body) body.on('end', complete);
+    else this.complete = complete;
   }
 
   /** The whole response has arrived. */
   end(): void {
-    if (this.over) return;
-    if (this.body) this.body.end();
-    else this.complete?.();
+    if (!this.over) this.complete?.();
+  }
+
+  abort(): void {
+    this.fail(toError(this.outgoing.signal?.reason));
   }
 
   fail(error: Error): void {
@@ -121,8 +133,15 @@ export class Exchange {
   private release(): void {
     this.over = true;
     clearTimeout(this.timer);
-    this.outgoing.signal?.removeEventListener('abort', this.abort);
+    this.group?.delete(this);
   }
+}
+
+/** The data of `source`, without its end. It costs less for each chunk than a `PassThrough`. */
+function relay(source: Readable): Readable {
+  const body = new Readable({ read: () => void (source.isPaused() && source.resume()) });
+  source.on('data', (chunk: Buffer) => body.push(chunk) || source.pause());
+  return body;
 }
 
 /** A new error for each request, since one cause may end many requests with different fates. */

@@ -1,6 +1,5 @@
 import { Agent, request as send } from 'node:http';
 import type { Socket } from 'node:net';
-import { overlay } from '../../support/json.js';
 import { type Exchange, failure } from './exchange.js';
 
 // This is below the idle limit of common load balancers, which drop a connection without telling either side.
@@ -38,7 +37,7 @@ export class Http1Pool {
   send(exchange: Exchange): void {
     const { host, prefix, headers: proxyHeaders } = this.target;
     const { method, path, body } = exchange.outgoing;
-    const headers = overlay(exchange.outgoing.headers, { host, ...proxyHeaders });
+    const headers = Object.assign(exchange.addHeaders({ host }), proxyHeaders);
     const request = send({ agent: this.agent, method, path: prefix + path, headers });
     request.on('socket', () => {
       if (exchange.over) return void request.destroy();

@@ -3,7 +3,6 @@
 // clock, so that a blocked event loop is not mistaken for a dead connection.
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, type Settings } from 'node:http2';
 import type { Socket } from 'node:net';
-import { overlay } from '../../support/json.js';
 import { type Exchange, type ExchangeFailure, failure } from './exchange.js';
 
 const { NGHTTP2_CANCEL, NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
@@ -71,14 +70,10 @@ export class Http2Connection {
   }
 
   send(exchange: Exchange): void {
-    const { method, path, headers, body } = exchange.outgoing;
+    const { method, path, body } = exchange.outgoing;
     const { host, prefix } = this.target;
-    const stream = this.session.request(
-      overlay(headers, { ':method': method, ':path': prefix + path, ':authority': host }),
-      {
-        endStream: body === undefined,
-      },
-    );
+    const headers = exchange.addHeaders({ ':method': method, ':path': prefix + path, ':authority': host });
+    const stream = this.session.request(headers, { endStream: body === undefined });
     if (this.streams++ === 0) this.socket.ref();
     this.idleTicks = 0;
     const cancel = (): void => {
