@@ -42,7 +42,7 @@ export class Informer {
   private readonly listeners = new Listeners();
   private readonly kind: ServedKind;
   private readonly exclusions: Exclusions;
-  private readonly sharing = new StructuralSharing();
+  private readonly sharing: StructuralSharing;
   private readonly replies = new Replies();
   private readonly running: AbortController;
   private filled = false;
@@ -60,6 +60,7 @@ export class Informer {
     this.serverSelects = Boolean(spec.labelSelector || spec.fieldSelector);
     this.selective = this.serverSelects || !fixed;
     this.kind = new ServedKind(runtime, spec.resource, type, () => this.namespaces.restart());
+    this.sharing = new StructuralSharing(!spec.transform && !spec.resource.codec);
     this.running = childController(runtime.closed);
     this.exclusions = new Exclusions(this);
     this.namespaces = new NamespaceWatches(this.stopped, (namespace, signal) => this.run(namespace, signal));

@@ -44,7 +44,8 @@ const NAMESPACES: ResourceType = {
 
 const PAGE_SIZE = 500;
 const PAGE_BYTES = 16 * 1024 * 1024;
-const CHUNK_BYTES = 256 * 1024;
+// A string of more than 128 kB gets memory pages of its own, which costs more than larger chunks save.
+const CHUNK_BYTES = 64 * 1024;
 const CUT_RETRIES = 2;
 // The server gives up on a list after a minute, and its own error says more than ours.
 const LIST_TIMEOUT_MS = 65_000;

@@ -163,7 +163,10 @@ function stateOf(
   return { status, change, link, object, base, stored, staleSince, unechoed };
 }
 
-function withStatus({ change, link, object, base, stored, staleSince, unechoed }: ObjectState, status: Status): ObjectState {
+function withStatus(
+  { change, link, object, base, stored, staleSince, unechoed }: ObjectState,
+  status: Status,
+): ObjectState {
   return stateOf(status, change, link, object, base, stored, staleSince, unechoed);
 }
 

@@ -23,13 +23,14 @@ test('whatever came before, the result is equal, deeply frozen, and has no part 
   const { value } = fc.letrec(tie => ({
     value: fc.oneof(
       { maxDepth: 3 },
-      fc.constantFrom('x', '', 0, 1, null, false),
+      fc.constantFrom('x', '', 'a longer string', 0, 1, null, false),
       fc.array(tie('value'), { maxLength: 2 }),
       fc.dictionary(key, tie('value'), { maxKeys: 2 }),
     ),
   }));
-  const property = fc.property(fc.array(fc.tuple(value, fc.nat(5)), { minLength: 2, maxLength: 12 }), states => {
-    const [sharing, frozen] = [new StructuralSharing(), [] as any[]];
+  const history = fc.array(fc.tuple(value, fc.nat(5)), { minLength: 2, maxLength: 12 });
+  const property = fc.property(history, fc.boolean(), (states, isJson) => {
+    const [sharing, frozen] = [new StructuralSharing(isJson), [] as any[]];
     for (const [spec, previous] of states) {
       const json = JSON.stringify(pod('p', `${previous % 2}`, { spec }));
       const result = sharing.freeze(JSON.parse(json), frozen[previous]);
