@@ -333,6 +333,25 @@ test('bad applies are errors that name their remedy, and delete nothing', async 
   assert.equal([await names(), (await maps.get('frozen')).data], [['frozen'], { n: '1' }]);
 });
 
+test("a child outside the operator's namespaceSelector is refused, until its namespace has the label", async () => {
+  const { owners, namespace, run, start } = await scene();
+  const elsewhere = await objects();
+  const select = (name: string) =>
+    cluster.api('PATCH', `/api/v1/namespaces/${name}`, { metadata: { labels: { [namespace]: '' } } });
+  await select(namespace);
+  const handler = async ({ object, apply }: any) => {
+    if (object.spec.labelsFirst) await select(elsewhere.namespace);
+    await apply(ConfigMap, { metadata: { name: 'far', namespace: elsewhere.namespace } });
+  };
+  const op = start({ namespaces: undefined, namespaceSelector: namespace });
+  const { after } = run(handler, { owns: [ConfigMap], ...LATER }, { op });
+  const { error } = await after(() => owners.create('a', { spec: {} }));
+  assert.match(error?.message, /far, outside the namespaces that the operator's namespaceSelector selects/);
+  assert.is(await elsewhere.get('far'), undefined);
+  assert.is((await after(() => owners.patch('a', { spec: { labelsFirst: true } }))).type, 'succeeded');
+  assert.ok(await elsewhere.get('far'));
+});
+
 test('under owns two actions keep their own keys of one child, which goes when neither applies it', async () => {
   const { owners, maps, run, start } = await scene();
   const op = start();

@@ -1,6 +1,7 @@
 import { Subscription } from 'rxjs';
 import type { Informer } from '../../cache/informer.js';
 import type { KeysOf } from '../../cache/store.js';
+import { namespacesFor } from '../../client/list.js';
 import type { Root } from '../../predicates/branch.js';
 import { describeObject, isOlder, type KubeObject } from '../../resources/object.js';
 import { groupResource, type Resource, type ResourceType } from '../../resources/resource.js';
@@ -89,6 +90,17 @@ export class OwnedWatches {
         `Add ${namespace} to \`namespaces\`.`,
       );
     }
+    const { api, namespaceSelector } = this.runtime;
+    if (namespace === undefined || !namespaceSelector) return;
+    const isWatched = this.subscriptions.some(
+      ({ informer }) => isListed(informer?.type) && informer?.namespaces.covers(namespace),
+    );
+    // The watch may not have heard yet of a namespace that was labelled a moment ago, so the server decides.
+    if (isWatched || (await namespacesFor(api, type, undefined, this.runtime)).includes(namespace)) return;
+    throw invalidArgument(
+      `${action} applied ${describeObject(child)}, outside the namespaces that the operator's namespaceSelector selects`,
+      `Give the namespace ${namespace} labels that match ${quote(namespaceSelector)}.`,
+    );
   }
 
   /** The cached child, which is at the watch's API version. */
