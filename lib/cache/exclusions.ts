@@ -14,6 +14,7 @@ import { deepFreeze } from '../support/json.js';
 import { sleep } from '../support/time.js';
 import type { NamespaceWatches } from './namespace-watches.js';
 import type { WatchSpec } from './options.js';
+import type { OwnShards } from './own-shards.js';
 import type { Store } from './store.js';
 
 const CLEANUP_POLL_MS = 1000;
@@ -28,9 +29,9 @@ interface Cache {
   readonly serverSelects: boolean;
   readonly namespaces: NamespaceWatches;
   readonly store: Store;
+  readonly shards: OwnShards;
   readonly stopped: AbortSignal;
   lookUp(object: KubeObject, options?: { anywhere?: boolean }): Promise<KubeObject | undefined>;
-  keeps(uid: string): boolean;
   accept(raw: KubeObject): KubeObject | undefined;
   put(raw: KubeObject, source: 'event' | 'lookup'): void;
   drop(type: 'deleted' | 'excluded', object: KubeObject): void;
@@ -73,7 +74,7 @@ export class Exclusions {
       wants: object => {
         const { namespace, uid } = object.metadata;
         const couldBeOutside = !namespaces.covers(namespace) || (cache.serverSelects && namespaces.isCached(namespace));
-        return couldBeOutside && cache.keeps(uid) && !store.current(object);
+        return couldBeOutside && cache.shards.keeps(uid) && !store.current(object);
       },
       found: raw => {
         const object = cache.accept(spec.transform ? copyOf(raw) : raw);

@@ -15,6 +15,7 @@ import { listAndWatch } from './list-watch.js';
 import { type InformerListener, Listeners } from './listeners.js';
 import { NamespaceWatches } from './namespace-watches.js';
 import type { WatchSpec } from './options.js';
+import { OwnShards } from './own-shards.js';
 import { prepare } from './prepare.js';
 import { Replies } from './replies.js';
 import { ServedKind } from './served-kind.js';
@@ -36,8 +37,13 @@ export class Informer {
   missing = false;
   /** Rises when cached objects are about to be replaced by ones whose resourceVersion is no higher. */
   epoch = 0;
-  /** Under `cache: 'own'`, whether an object is in one of this replica's shards. */
-  inOwnShard?: (uid: string) => boolean;
+  readonly shards = new OwnShards({
+    listAgain: () => {
+      this.namespaces.restart();
+      this.advance();
+    },
+    evict: () => this.evictOtherShards(),
+  });
 
   private readonly listeners = new Listeners();
   private readonly kind: ServedKind;
@@ -46,9 +52,6 @@ export class Informer {
   private readonly replies = new Replies();
   private readonly running: AbortController;
   private filled = false;
-  private extent: 'whole' | 'own-shards' = 'whole';
-  /** Set while a list is under way for objects that were left out. It holds those who wait for that. */
-  private onGrown?: (() => void)[];
 
   /** `namespaces` is `undefined` if a selector decides them. They are then given to `select`. */
   constructor(
@@ -103,12 +106,12 @@ export class Informer {
   /** Returns a function that removes the listener. */
   listen(listener: InformerListener): () => void {
     this.listeners.add(listener);
-    this.chooseExtent();
+    this.shards.choose(this.listeners.onlyFeedActions);
     queueMicrotask(() => this.advance());
     return () => {
       this.listeners.remove(listener);
       if (this.listeners.isEmpty) this.running.abort();
-      else this.chooseExtent();
+      else this.shards.choose(this.listeners.onlyFeedActions);
     };
   }
 
@@ -129,27 +132,7 @@ export class Informer {
   /** The listener's changes reach an action, which needs only the objects that this replica acts on. */
   markAsInput(listener: InformerListener): void {
     this.listeners.markAsInput(listener);
-    this.chooseExtent();
-  }
-
-  /** False for an object that is left out because its shard is another replica's. */
-  keeps(uid: string): boolean {
-    return this.extent === 'whole' || this.inOwnShard!(uid);
-  }
-
-  /** Resolves once the cache has all objects of the shards that this replica has now. */
-  loadShards(): Promise<void> {
-    if (this.extent === 'own-shards') this.grow();
-    return new Promise(resolve => (this.onGrown ? this.onGrown.push(resolve) : resolve()));
-  }
-
-  evictOtherShards(): void {
-    if (this.extent === 'whole') return;
-    for (const object of this.store.list()) {
-      if (this.keeps(object.metadata.uid)) continue;
-      this.forget(object);
-      for (const listener of this.listeners.synced) listener.evicted?.(object.metadata.uid);
-    }
+    this.shards.choose(this.listeners.onlyFeedActions);
   }
 
   /** @param reply the text of `raw`, if it is the reply to a write, which the watch is about to repeat */
@@ -193,7 +176,7 @@ export class Informer {
   }
 
   put(raw: KubeObject, source: Source = 'event'): void {
-    const object = this.keeps(raw.metadata.uid) && this.accept(raw);
+    const object = this.shards.keeps(raw.metadata.uid) && this.accept(raw);
     if (object) this.keep(object, source);
   }
 
@@ -256,7 +239,7 @@ export class Informer {
     // By uid. An object that cannot be cached is listed all the same.
     const listed = new Map<string, KubeObject | undefined>();
     const position = await listWithPosition(this.runtime.api, scope, signal, raw => {
-      if (!this.keeps(raw.metadata.uid)) return;
+      if (!this.shards.keeps(raw.metadata.uid)) return;
       const cached = history === 'same' ? this.store.current(raw) : undefined;
       listed.set(raw.metadata.uid, cached && isSameVersion(cached, raw) ? cached : this.accept(raw));
     });
@@ -283,7 +266,7 @@ export class Informer {
 
   private keep(object: KubeObject, source: Source): void {
     const { uid } = object.metadata;
-    if (!this.keeps(uid) || this.stopped.aborted) return;
+    if (!this.shards.keeps(uid) || this.stopped.aborted) return;
     let previous = this.store.get(object.metadata);
     if (previous && previous.metadata.uid !== uid) previous = void this.drop('deleted', previous);
     if (previous && !isOlder(previous, object)) {
@@ -293,7 +276,7 @@ export class Informer {
       if (source !== 'event') this.epoch++;
     }
     this.store.set(object);
-    const initial = source === 'list' && !previous && this.onGrown !== undefined;
+    const initial = source === 'list' && !previous && this.shards.loading;
     for (const listener of this.listeners.synced)
       listener.changed(previous ? 'modified' : 'added', object, previous, initial);
   }
@@ -330,29 +313,20 @@ export class Informer {
     for (const listener of this.listeners.all) listener.installed?.(!missing);
   }
 
-  private chooseExtent(): void {
-    const extent = this.inOwnShard && this.listeners.onlyFeedActions ? 'own-shards' : 'whole';
-    if (extent === this.extent) return;
-    this.extent = extent;
-    if (extent === 'whole') this.grow();
-    else this.evictOtherShards();
-  }
-
-  private grow(): void {
-    this.onGrown ??= [];
-    this.namespaces.restart();
-    this.advance();
-  }
-
-  /** Releases the listeners and the `loadShards` calls that wait for a list, if it is complete. */
-  private advance(): void {
-    if (this.onGrown && (this.namespaces.settled || this.missing || this.stopped.aborted)) {
-      for (const resolve of this.onGrown) resolve();
-      this.onGrown = undefined;
+  private evictOtherShards(): void {
+    for (const object of this.store.list()) {
+      if (this.shards.keeps(object.metadata.uid)) continue;
+      this.forget(object);
+      for (const listener of this.listeners.synced) listener.evicted?.(object.metadata.uid);
     }
+  }
+
+  /** Releases those who wait for a list, if it is complete. */
+  private advance(): void {
+    if (this.shards.loading && (this.namespaces.settled || this.missing || this.stopped.aborted)) this.shards.loaded();
     const isDiscovered = this.fixed !== undefined || this.kind.known;
     this.filled ||= this.missing ? this.spec.optional === true : isDiscovered && this.namespaces.usable;
-    this.listeners.admitWhile(() => this.synced && !this.onGrown);
+    this.listeners.admitWhile(() => this.synced && !this.shards.loading);
   }
 
   private cachedIn(namespace: string | undefined): KubeObject[] {

@@ -64,11 +64,11 @@ export class Watches {
 
   /** Resolves once every cache has all objects of the shards that this replica has now. */
   async loadShards(): Promise<void> {
-    await Promise.all(this.all().map(informer => informer.loadShards()));
+    await Promise.all(this.all().map(informer => informer.shards.load()));
   }
 
   evictOtherShards(): void {
-    for (const informer of this.all()) informer.evictOtherShards();
+    for (const informer of this.all()) informer.shards.evictOthers();
   }
 
   private all(): Informer[] {
@@ -82,7 +82,7 @@ export class Watches {
     const selector = type.namespaced && (namespaceSelectorText('op.watch()', spec.namespaceSelector) ?? inherited);
     const allowed = namespacesOf(type, spec.namespace, runtime.namespaces);
     const informer = new Informer(runtime, spec, type, selector ? undefined : allowed);
-    informer.inOwnShard = this.inOwnShard;
+    informer.shards.includes = this.inOwnShard;
     if (selector) this.followNamespaces(informer, selector, new Set(allowed));
 
     const key = keyOf(spec, type);

@@ -126,7 +126,7 @@ export class Controller implements ActionContext {
       this.follow(subscriptionOf(link.branch));
       if (!this.definition.everyReplica) subscriptionOf(link.branch).markAsInput();
     }
-    if (!subscriptionOf(link.branch).informer!.keeps(uid)) return;
+    if (!subscriptionOf(link.branch).informer!.shards.keeps(uid)) return;
     if (this.bookkeeping && !this.resumes(change, link)) return;
     // Usually it was forgotten when our own write removed its last finalizer.
     if (!known && change.type === 'deleted' && !this.definition.phases && !this.definition.onChange) return;

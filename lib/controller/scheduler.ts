@@ -6,6 +6,7 @@ import type { Leadership, Term } from '../runtime/leadership.js';
 import type { RxkubeError } from '../support/errors.js';
 import { waitAtMost } from '../support/time.js';
 import type { ActionContext } from './action-context.js';
+import { DeletionOrder } from './deletion-order.js';
 import type { Entry } from './entry.js';
 import { Failures } from './failures.js';
 import { Interrupted, unsubscribedError } from './interrupted.js';
@@ -13,7 +14,7 @@ import { isSuspended } from './object-state.js';
 import { EntryItem, Planner } from './planner.js';
 import { Reconciler, type Step } from './reconciler.js';
 import { StuckDeletions } from './stuck-deletions.js';
-import { DeletionOrder, type Lane, type NextPass, WorkQueue } from './work-queue.js';
+import { type Lane, type NextPass, WorkQueue } from './work-queue.js';
 
 const WIND_UP_MS = 1000;
 /** How long an object is remembered after its input has ended, so that one which `switchMap` brings back is not new. */

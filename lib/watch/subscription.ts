@@ -167,7 +167,7 @@ export class WatchSubscription implements Root, Origin {
     else {
       // An object may be evicted while the ones before it are emitted.
       for (const object of informer.store.list())
-        if (informer.keeps(object.metadata.uid)) this.emit('added', object, undefined, true);
+        if (informer.shards.keeps(object.metadata.uid)) this.emit('added', object, undefined, true);
     }
     this.settled.fire();
     if (!onSynced) await this.emitUnselected(informer, signal);

@@ -1,5 +1,6 @@
 import * as assert from 'uvu/assert';
-import { DeletionOrder, type Queued, WorkQueue } from '../../lib/controller/work-queue.js';
+import { DeletionOrder } from '../../lib/controller/deletion-order.js';
+import { type Queued, WorkQueue } from '../../lib/controller/work-queue.js';
 import { suite } from '../support/suite.js';
 
 const test = suite('a backlog');
