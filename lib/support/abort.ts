@@ -19,10 +19,7 @@ interface Abortable {
 
 const groups = new WeakMap<AbortSignal, AbortGroup>();
 
-/**
- * The work under way that one signal aborts. It shares one listener, because adding and removing a listener costs more
- * than most of a request, and Node warns of a signal that has over ten.
- */
+/** The work under way that one signal aborts. It shares one listener, because adding and removing those is slow. */
 export class AbortGroup {
   private readonly members = new Set<Abortable>();
   private readonly abortAll = (): void => this.members.forEach(member => member.abort());

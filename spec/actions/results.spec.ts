@@ -303,4 +303,33 @@ test('a condition that the schema has no room for, or that is malformed, is an e
   assert.throws(() => reconcile('r', () => {}, { condition: 'is ready' }), /condition is "is ready"/);
 });
 
+test("the watch's copy of a write is not decoded again, and another writer's change in between still is", async () => {
+  const { things, proxy, start } = await scene();
+  const op = start();
+  const decoded: string[] = [];
+  const transform = (widget: any) => (decoded.push(widget.metadata.resourceVersion), widget);
+  const widgets = op.watch(Widget, { transform });
+  await things.create('a', { spec: { size: 1 } });
+  const release = proxy.holdWatchEvents();
+  const outcomes = collect(widgets.pipe(reconcile('r', () => ({ status: { ready: true } }), { finalize() {} })));
+  const changes = collect<any>(widgets);
+  await countOf(outcomes, 1);
+  await things.patch('a', { spec: { size: 2 } });
+  release();
+  await countOf(changes, 4);
+  assert.equal(
+    changes.map(({ object }) => [object.metadata.finalizers?.length, object.status?.ready, object.spec.size]),
+    [
+      [undefined, undefined, 1],
+      [1, undefined, 1],
+      [1, true, 1],
+      [1, true, 2],
+    ],
+  );
+  assert.equal(
+    decoded,
+    changes.map(({ object }) => object.metadata.resourceVersion),
+  );
+});
+
 test.run();

@@ -1,9 +1,11 @@
 import { Readable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import * as assert from 'uvu/assert';
 import { listAndWatch } from '../../lib/cache/list-watch.js';
+import { Replies } from '../../lib/cache/replies.js';
 import { ListReader, MAX_OBJECT_BYTES } from '../../lib/client/list-reader.js';
-import { LineReader } from '../../lib/client/watch-event.js';
+import { LineReader, readLines } from '../../lib/client/watch-event.js';
 import { ConfigMap } from '../../lib/resources/built-in.js';
 import { RxkubeError } from '../../lib/support/errors.js';
 import { suite } from '../support/suite.js';
@@ -90,6 +92,34 @@ test('an item or a line past the limit is refused before its end', () => {
     lines.push(filler);
   }
   assert.equal([list.problem, lines.overflowed, lines.push('\n')], ['too-large', true, []]);
+});
+
+test('lines are taken one at a time and in order, whichever are slow, and none after one has failed', async () => {
+  const steps = fc.array(fc.constantFrom('quick', 'quick', 'slow', 'slow', 'throws', 'rejects'), { maxLength: 12 });
+  const property = fc.asyncProperty(steps, sizes, async (lines, lengths) => {
+    const body = Readable.from(chunks(Buffer.from(lines.join('\n')), lengths), { objectMode: false });
+    const taken: string[] = [];
+    const finish = (line: string) => {
+      taken.push(line);
+      if (line === 'throws' || line === 'rejects') throw new Error(line);
+    };
+    const take = (line: string) => (/slow|rejects/.test(line) ? setImmediate(line).then(finish) : finish(line));
+    const outcome = await readLines(body, take, { onData() {}, tooLong: Error }).catch(error => error.message);
+    const bad = lines.findIndex(line => line === 'throws' || line === 'rejects');
+    assert.equal([taken, outcome], [bad < 0 ? lines : lines.slice(0, bad + 1), lines[bad]]);
+  });
+  await fc.assert(property, seeded);
+});
+
+test('a reply stands in for one line that repeats it exactly, and old replies make way for new ones', () => {
+  const replies = new Replies();
+  const reply = (n: number) => JSON.stringify({ n, data: 'x'.repeat(10_000) });
+  const line = (n: number, type = 'MODIFIED') => `{"type":"${type}","object":${reply(n)}}`;
+  for (let n = 0; n < 100; n++) replies.add(`${reply(n)}\n`, { n } as any);
+  assert.equal(
+    [line(0), line(100), line(99, 'DELETED'), line(99).slice(0, -1), line(99), line(99)].map(one => replies.take(one)),
+    [undefined, undefined, undefined, undefined, { n: 99 }, undefined],
+  );
 });
 
 test('any watch stream gives the events before its first bad line, and then a clear error', async () => {
