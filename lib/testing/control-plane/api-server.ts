@@ -1,9 +1,10 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
-import { get } from 'node:https';
+import { Agent, get } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
 
 /** Takes the place of the certificate that the server would issue. `cert` ends with its authority; both are PEM. */
 export interface ServingCertificate {
@@ -69,23 +70,29 @@ export async function prepareApiServer({
 
   const readCa = (): Promise<string> => readFile(join(directory, 'apiserver.crt'), 'utf8');
 
+  // A new handshake for each probe would take CPU time from the server that is starting.
+  let client: { ca: string; agent: Agent } | undefined;
+
   async function isReady(): Promise<true | string> {
     const ca = await readCa().catch(() => undefined);
     if (!ca) return 'it has not issued its certificate';
-    const ready = await probe(`${url}/readyz`, ca, token);
+    if (client?.ca !== ca) client = { ca, agent: new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) }) };
+    const { agent } = client;
+    const ready = await probe(`${url}/readyz`, agent, token);
     // The default namespace is created in the background, and readiness does not wait for it.
-    return ready === true ? probe(`${url}/api/v1/namespaces/default`, ca, token) : ready;
+    const state = ready === true ? await probe(`${url}/api/v1/namespaces/default`, agent, token) : ready;
+    if (state === true) agent.destroy();
+    return state;
   }
 
   return { url, token, flags, readCa, isReady };
 }
 
-async function probe(url: string, ca: string, token: string): Promise<true | string> {
+async function probe(url: string, agent: Agent, token: string): Promise<true | string> {
   const options = {
-    ca,
-    agent: false,
+    agent,
     headers: { authorization: `Bearer ${token}` },
-    // Each probe is a new TLS handshake, which a server under load is slow to answer.
+    // A server under load is slow to answer a TLS handshake.
     signal: AbortSignal.timeout(10_000),
   };
   try {
