@@ -22,6 +22,9 @@ const GROUPS = [
 /** Tests use this package's global state. */
 const SHARED = ['@opentelemetry/api'];
 
+/** Most of a longer script never runs, and loading its compiled form would cost more than it saves. */
+const MAX_EAGER_LENGTH = 3_000_000;
+
 const require = createRequire(import.meta.url);
 const versions = createHash('sha1')
   .update(readFileSync(join(ROOT, 'package-lock.json')))
@@ -90,7 +93,7 @@ function scriptAt(filename) {
   const compiled = `${filename}.${cachedDataVersionTag()}`;
   if (existsSync(compiled)) return new Script(source, { filename, cachedData: readFileSync(compiled) });
   // Left to itself, V8 would put off each function until its first call, in every process.
-  setFlagsFromString('--no-lazy');
+  if (source.length < MAX_EAGER_LENGTH) setFlagsFromString('--no-lazy');
   const script = new Script(source, { filename });
   setFlagsFromString('--lazy');
   writeAtomically(compiled, script.createCachedData());

@@ -1,8 +1,10 @@
 import { exec } from 'uvu';
 import { finishFile } from '../suite.js';
 import { announceStep } from './channel.js';
+import { makeV8Frugal } from './frugality.js';
 import { GRACE_MS } from './protocol.js';
 
+makeV8Frugal();
 await exec();
 await finishFile();
 

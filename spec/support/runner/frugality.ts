@@ -1,14 +1,17 @@
 // The suite is bound by CPU time, and most of its processes live for seconds. The runtimes' defaults suit programs
 // that live for days on cores of their own.
 import { writeFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 
-/** V8 optimizes only the hottest code, since the rest would not run long enough to repay it, and collects less often. */
-export const V8_FLAGS = [
-  process.versions.node.startsWith('20.') ? '--interrupt-budget=500000' : '--invocation-count-for-turbofan=20000',
-  '--no-turbo-inlining',
-  '--min-semi-space-size=16',
-  '--single-threaded-gc',
-];
+/**
+ * Has V8 optimize only the hottest code, since the rest would not run long enough to repay it, and collect less often.
+ * Call it once the modules are loaded: under other flags, Node cannot use the compiled form of its own.
+ */
+export function makeV8Frugal(): void {
+  const isNode20 = process.versions.node.startsWith('20.');
+  setFlagsFromString(isNode20 ? '--interrupt-budget=500000' : '--invocation-count-for-turbofan=20000');
+  setFlagsFromString('--no-turbo-inlining --semi-space-growth-factor=16');
+}
 
 /** Sets what the processes that this one starts will inherit. */
 export function makeChildrenFrugal({ shareCores }: { shareCores: boolean }): void {

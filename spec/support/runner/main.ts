@@ -34,7 +34,7 @@ async function nextWhenIdle(): Promise<string | undefined> {
   while (waiting.length > 0) {
     const [idleBefore, since] = [idleMs(), performance.now()];
     await sleep(500);
-    if (idleMs() - idleBefore > (performance.now() - since) * 0.4) return waiting.pop();
+    if (idleMs() - idleBefore > (performance.now() - since) * 0.25) return waiting.pop();
   }
   return undefined;
 }
@@ -55,7 +55,7 @@ async function work(next: () => Promise<string | undefined>): Promise<void> {
 makeChildrenFrugal({ shareCores: files.length > 1 });
 
 // If either of these fails, each file's process bundles for itself, and the broken one reports why.
-if (files.length > 1) {
+if (files.length > 1 && !process.env.RXKUBE_TEST_LIBRARY) {
   const folder = mkdtempSync(join(tmpdir(), 'rxkube-library-'));
   process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
   await shareLibrary(folder).catch(() => undefined);

@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { V8_FLAGS } from './frugality.js';
 import type { Lane } from './lane.js';
 import { HAS_PROCESS_GROUPS, killGroup } from './process-group.js';
 import { DEFAULT_TIMEOUT_MS, GRACE_MS, type Answer, type Message } from './protocol.js';
@@ -25,7 +24,7 @@ export const programOf = (file: string): string[] => [
 export async function runFile(file: string, lane: Lane, onOutput?: (text: string) => void): Promise<FileResult> {
   const startedAt = performance.now();
   const entry = join(import.meta.dirname, 'file-entry.mjs');
-  const child = spawn(process.execPath, [...V8_FLAGS, '--unhandled-rejections=strict', entry, ...programOf(file)], {
+  const child = spawn(process.execPath, ['--unhandled-rejections=strict', entry, ...programOf(file)], {
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
     detached: HAS_PROCESS_GROUPS,
   });
