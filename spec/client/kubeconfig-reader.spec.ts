@@ -79,7 +79,7 @@ test('any damage to its text gives a profile or a clear refusal', () => {
   for (const mark of ['!', '!!', '*', '!<', '"\\', '%']) assertReadOrRefused(`token: ${mark}${SECRET}`);
 });
 
-test('so does any value in any field', () => {
+test('any value in any field gives a profile or a clear refusal', () => {
   const slotsOf = (node: any): [any, string][] =>
     Object.keys(node).flatMap(key => [
       [node, key] as [any, string],

@@ -45,13 +45,13 @@ const SET_UPS: [name: string, setting: Setting | (() => Promise<Setting>), expec
   ],
   ['a client certificate as data', { user: adaData }, 'ada'],
   [
-    'one in files',
+    'a client certificate in files',
     { user: { 'client-certificate': 'c', 'client-key': 'k' }, files: { c: ada.cert, k: ada.key } },
     'ada',
   ],
-  ['one without its key', { user: { 'client-certificate-data': btoa(ada.cert) } }, /client-key is missing/],
-  ['one with the wrong key', { user: { ...adaData, 'client-key-data': btoa(chain.key) } }, /key values mismatch/],
-  ['one beside a token', { user: { ...adaData, token } }, 'ada'],
+  ['a client certificate without its key', { user: { 'client-certificate-data': btoa(ada.cert) } }, /client-key is missing/],
+  ['a client certificate with the wrong key', { user: { ...adaData, 'client-key-data': btoa(chain.key) } }, /key values mismatch/],
+  ['a client certificate beside a token', { user: { ...adaData, token } }, 'ada'],
   [
     'impersonation',
     {
@@ -223,7 +223,7 @@ const SET_UPS: [name: string, setting: Setting | (() => Promise<Setting>), expec
 ];
 
 for (const [name, setting, expected] of SET_UPS) {
-  test(name, async () => {
+  test(`${name}: both ${typeof expected === 'string' ? 'sign in' : 'fail'}`, async () => {
     const op = operatorWith(typeof setting === 'function' ? await setting() : setting);
     const env = { ...process.env, HOME: op.directory, KUBERC: 'off' };
     const kubectl = await runProgram(cluster.binaries.kubectl, ['auth', 'whoami', '-o', 'json'], { env });

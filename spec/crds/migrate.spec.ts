@@ -16,7 +16,7 @@ const test = suite('op.migrate');
 const cluster = await sharedCluster();
 
 test(
-  '2,000 objects that are being edited, and a migration that is killed halfway',
+  'a migration that is killed halfway is finished by the next, and 2,000 objects lose no edit meanwhile',
   async () => {
     const { Old, Both, New, name, conversion } = cronTabs();
     const objects = objectsOf(cluster, Both);

@@ -11,18 +11,16 @@ import {
 import { convert } from 'rxkube/operators';
 import * as assert from 'uvu/assert';
 import type { Cluster } from '../support/cluster.js';
+import { silent } from '../support/silent.js';
 import { defer } from '../support/suite.js';
 import { uniqueName } from '../support/unique-name.js';
 
 export const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
 export const APPLY = 'application/apply-patch+yaml';
 
-const ignore = () => {};
-export const SILENT = { debug: ignore, info: ignore, warn: ignore, error: ignore };
-
 /** An operator that is closed after the test. */
 export function operatorOn(cluster: Cluster, options: Partial<OperatorOptions> = {}): Operator {
-  const op = createOperator({ name: 'versions.test', kubeConfig: cluster.kubeConfig, logger: SILENT, ...options });
+  const op = createOperator({ name: 'versions.test', kubeConfig: cluster.kubeConfig, logger: silent, ...options });
   defer(() => op.close());
   return op;
 }

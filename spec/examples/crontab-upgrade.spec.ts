@@ -2,9 +2,10 @@ import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { CronTab } from '../../examples/crontab-upgrade/crontab.js';
 import { build, type Release } from '../../examples/crontab-upgrade/operator.js';
-import { bodyOf, SILENT, start } from '../crds/support.js';
+import { bodyOf, start } from '../crds/support.js';
 import { sharedCluster } from '../support/cluster.js';
 import { rejection } from '../support/rejection.js';
+import { silent } from '../support/silent.js';
 import { defer, suite } from '../support/suite.js';
 
 const test = suite('examples/crontab-upgrade');
@@ -16,7 +17,7 @@ test('a CronTab goes through all three releases, until v1 is gone', async () => 
     `/apis/${CronTab.type.group}/${version}/namespaces/${namespace}/crontabs/${name}`;
   const read = async (version: string) => bodyOf((await cluster.api('GET', path(version, 'backup'))).body);
   const run = async (release: Release) => {
-    const { op, pipelines } = build({ kubeConfig: cluster.kubeConfig, logger: SILENT }, release);
+    const { op, pipelines } = build({ kubeConfig: cluster.kubeConfig, logger: silent }, release);
     defer(() => op.close());
     return { op, emitted: await start(op, ...pipelines) };
   };

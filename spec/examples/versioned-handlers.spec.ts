@@ -1,15 +1,16 @@
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { build, Tenant } from '../../examples/versioned-handlers/operator.js';
-import { objectsOf, SILENT, start } from '../crds/support.js';
+import { objectsOf, start } from '../crds/support.js';
 import { sharedCluster } from '../support/cluster.js';
+import { silent } from '../support/silent.js';
 import { defer, suite } from '../support/suite.js';
 
 const test = suite('examples/versioned-handlers');
 
 test('each tenant is handled once, at the version that its author wrote', async () => {
   const cluster = await sharedCluster();
-  const { op, pipelines } = build({ kubeConfig: cluster.kubeConfig, logger: SILENT });
+  const { op, pipelines } = build({ kubeConfig: cluster.kubeConfig, logger: silent });
   defer(() => op.close());
   const emitted = await start(op, ...pipelines);
   const tenants = objectsOf(cluster, Tenant);

@@ -3,8 +3,9 @@ import { handle } from 'rxkube/operators';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { defineWidgets } from '../rollouts/widgets.js';
-import { CRDS, SILENT } from '../crds/support.js';
+import { CRDS } from '../crds/support.js';
 import { rejection } from '../support/rejection.js';
+import { silent } from '../support/silent.js';
 import { suite } from '../support/suite.js';
 import { cluster, configurationsOf, crdOf, PATIENCE, startFleet, TODAY } from './fleet.js';
 
@@ -24,9 +25,9 @@ test('it removes all that the replicas keep with no write failing, leaves object
   const replicas = [await fleet.add(features), await fleet.add(features)];
   await Promise.all(replicas.map(({ op }) => op.ready()));
   const read = await withFinalizer(fleet, 'kept');
-  const { op } = defineWidgets(TODAY, { ...fleet.options, logger: SILENT }, features);
+  const { op } = defineWidgets(TODAY, { ...fleet.options, logger: silent }, features);
 
-  const stranger = createOperator({ ...fleet.options, name: 'other.test', logger: SILENT });
+  const stranger = createOperator({ ...fleet.options, name: 'other.test', logger: silent });
   const resources = [resource(`widgets.${name}`)];
   assert.equal(
     await stranger.uninstall({ resources }),
@@ -68,7 +69,7 @@ test('it releases a finalizer that an action names, although the action has not 
     name: 'named.test',
     namespaces: [namespace],
     kubeConfig: cluster.kubeConfig,
-    logger: SILENT,
+    logger: silent,
   });
   op.watch(ConfigMap).pipe(handle('drain', { delete() {} }, { finalizer: finalizers[0] }));
   assert.is((await op.uninstall()).released, 1);
@@ -88,7 +89,7 @@ test('a new install finishes the cleanup that a deleted CRD waits for, and then 
 });
 
 test('bad options are refused before anything is changed, and a kind that is not installed is passed over', async () => {
-  const op = createOperator({ name: 'absent.test', kubeConfig: cluster.kubeConfig, logger: SILENT });
+  const op = createOperator({ name: 'absent.test', kubeConfig: cluster.kubeConfig, logger: silent });
   const refusal = async (options: any) => (await rejection(op.uninstall(options))).message;
   assert.match(await refusal({ deleteCRDs: true }), 'does not know "deleteCRDs"');
   assert.match(await refusal({ dryRun: 'false' }), 'dryRun is "false"');

@@ -100,7 +100,7 @@ test('covers one, several or all namespaces, and cluster-scoped kinds', async ()
   assert.match((await rejection(firstValueFrom(op.watch(Namespace, { namespace: a })))).message, /cluster-scoped/);
 });
 
-test('lists in pages', async () => {
+test('lists in pages, and starts again when a page has expired', async () => {
   const maps = await objects();
   for (let i = 0; i < 520; i += 20) await Promise.all(Array.from({ length: 20 }, (_, j) => maps.create(`m${i + j}`)));
   const proxy = await startProxy(cluster);
