@@ -49,8 +49,16 @@ const SET_UPS: [name: string, setting: Setting | (() => Promise<Setting>), expec
     { user: { 'client-certificate': 'c', 'client-key': 'k' }, files: { c: ada.cert, k: ada.key } },
     'ada',
   ],
-  ['a client certificate without its key', { user: { 'client-certificate-data': btoa(ada.cert) } }, /client-key is missing/],
-  ['a client certificate with the wrong key', { user: { ...adaData, 'client-key-data': btoa(chain.key) } }, /key values mismatch/],
+  [
+    'a client certificate without its key',
+    { user: { 'client-certificate-data': btoa(ada.cert) } },
+    /client-key is missing/,
+  ],
+  [
+    'a client certificate with the wrong key',
+    { user: { ...adaData, 'client-key-data': btoa(chain.key) } },
+    /key values mismatch/,
+  ],
   ['a client certificate beside a token', { user: { ...adaData, token } }, 'ada'],
   [
     'impersonation',

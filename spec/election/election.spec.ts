@@ -20,7 +20,9 @@ const readLease = async (namespace: string) => (await cluster.api('GET', `${leas
 
 function replica(options: LeaderElectionOptions, { kubeConfig }: Credentials = cluster, drainMs?: number) {
   const leadership = (host: Runtime) => electedLeadership(host, options);
-  const runtime = new Runtime({ name: NAME, kubeConfig, logger: silent, drainMs, leadership });
+  const lines: string[] = [];
+  const logger = { ...silent, info: (_fields: object, message: string) => void lines.push(message) };
+  const runtime = new Runtime({ name: NAME, kubeConfig, logger, drainMs, leadership });
   const history: boolean[] = [];
   const errors: any[] = [];
   runtime.errors$.subscribe(error => errors.push(error));
@@ -29,7 +31,7 @@ function replica(options: LeaderElectionOptions, { kubeConfig }: Credentials = c
   defer(close);
   const { termFor, changes$ } = runtime.leadership;
   const owned = () => UIDS.filter(uid => termFor(uid));
-  return { history, errors, subscription, close, termFor, changes$, owned, leads: () => history.at(-1) };
+  return { history, errors, lines, subscription, close, termFor, changes$, owned, leads: () => history.at(-1) };
 }
 type Replica = ReturnType<typeof replica>;
 
@@ -214,6 +216,7 @@ test('a leader hands over while a Lease of an unknown format is held, and leads 
   });
   await waitFor(async () => !(await readLease(namespace)).spec.holderIdentity);
   assert.not(leader.leads());
+  assert.ok(leader.lines.includes('Standing by while a Lease of another format is held'));
   await cluster.api('PATCH', `${leasesOf(namespace)}/later`, { spec: { holderIdentity: '' } });
   await waitFor(leader.leads);
 });

@@ -64,9 +64,12 @@ test('a standby that could not write is not ready until the right is granted', a
 
 test('with no trial, a replica that is refused its Leases at the start is not ready either', async () => {
   const { kubeConfig } = await cluster.serviceAccount([{ apiGroups: [''], resources: ['*'], verbs: ['*'] }]);
-  const { op, until } = await serving({}, { kubeConfig, leaderElection: true });
+  const logged: string[] = [];
+  const logger = { ...silent, error: ({ code }: any, message: string) => void logged.push(`${code} ${message}`) };
+  const { op, until } = await serving({}, { kubeConfig, leaderElection: true, logger });
   op.leader.subscribe();
   await until('/readyz', /^503.*Grant the verb "list" on "leases"/s);
+  assert.match(logged.join('\n'), /^missing-rights .*Grant the verb "list" on "leases"/m);
 });
 
 test("the host's checks decide /readyz too, and never /healthz", async () => {

@@ -76,7 +76,8 @@ export async function prepareApiServer({
   async function isReady(): Promise<true | string> {
     const ca = await readCa().catch(() => undefined);
     if (!ca) return 'it has not issued its certificate';
-    if (client?.ca !== ca) client = { ca, agent: new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) }) };
+    if (client?.ca !== ca)
+      client = { ca, agent: new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) }) };
     const { agent } = client;
     const ready = await probe(`${url}/readyz`, agent, token);
     // The default namespace is created in the background, and readiness does not wait for it.
