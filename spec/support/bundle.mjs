@@ -108,6 +108,7 @@ function sources(entries, stamps, isShared) {
       const source = path => ({ path, namespace: isShared(path) ? 'library' : 'file' });
       bundler.onResolve({ filter: /^[^./]/ }, ({ path }) => {
         if (path.startsWith('entry:')) return { path: path.slice('entry:'.length), namespace: 'entry' };
+        if (path.startsWith('shared:')) return { path: path.slice('shared:'.length), namespace: 'shared' };
         if (path in OWN) return source(join(ROOT, OWN[path]));
         if (/^[A-Z]:/i.test(path)) return undefined;
         if (path.startsWith('file:') && path.endsWith('.ts')) return source(fileURLToPath(path));
@@ -125,7 +126,11 @@ function sources(entries, stamps, isShared) {
       bundler.onLoad({ filter: /./, namespace: 'precompiled' }, ({ path }) => ({
         contents: `module.exports = __loadPrecompiled(${JSON.stringify(path)});`,
       }));
+      // Imported directly, a CommonJS module would gain a default export that its source does not have.
       bundler.onLoad({ filter: /./, namespace: 'library' }, ({ path }) => ({
+        contents: `export * from ${JSON.stringify(`shared:${path}`)};`,
+      }));
+      bundler.onLoad({ filter: /./, namespace: 'shared' }, ({ path }) => ({
         contents: `module.exports = __loadPrecompiled(${JSON.stringify(path)}, process.env.RXKUBE_TEST_LIBRARY);`,
       }));
       bundler.onLoad({ filter: /./, namespace: 'file' }, ({ path }) => {
