@@ -56,6 +56,9 @@ export class StructuralSharing {
     if (Array.isArray(value)) return this.shareList(value, asList(a), asList(b), depth);
     // A codec may have made a Date, a Map or an instance of a class, whose keys do not say what it holds.
     if (!this.isJson && !isPlain(value)) return deepFreeze(value);
+    // Most of managedFields is empty leaves. Anywhere else, one `{}` in two places of an object would be a trap:
+    // `structuredClone` keeps them one, so a write to either part of the copy would change both.
+    if (inFieldSet && isEmpty(value)) return EMPTY;
     return this.shareRecord(value as JsonRecord, this.asRecord(a), this.asRecord(b), depth, inFieldSet);
   }
 
@@ -93,9 +96,6 @@ export class StructuralSharing {
       else if (member !== own || isLongText(own)) put(record, key, member);
       likeB &&= member === inB && member !== undefined;
     }
-    // Most of managedFields is empty leaves. Anywhere else, one `{}` in two places of an object would be a trap:
-    // `structuredClone` keeps them one, so a write to either part of the copy would change both.
-    if (size === 0 && inFieldSet) return EMPTY;
     if (a && leading === size && sizeOf(a) === size) return a;
     if (likeB && sizeOf(b!) === size) return b;
     for (const key in record) {
@@ -137,6 +137,11 @@ function put(record: JsonRecord, key: string, member: unknown): void {
     // What a transform returns may be frozen already, or have getters. Such a record keeps its own members.
     deepFreeze(record[key]);
   }
+}
+
+function isEmpty(record: object): boolean {
+  for (const _ in record) return false;
+  return true;
 }
 
 function sizeOf(record: JsonRecord): number {

@@ -5,7 +5,7 @@ import { isBookkeepingKey, type Marker, sameApartFromBookkeeping } from '../reso
 import { isOlder, isTerminating, type KubeObject } from '../resources/object.js';
 import type { Term } from '../runtime/leadership.js';
 import { RxkubeError } from '../support/errors.js';
-import { applyMergePatch, deepEqual, type JsonRecord, withoutKeys } from '../support/json.js';
+import { applyMergePatch, deepEqual, getOwn, type JsonRecord } from '../support/json.js';
 import { subscriptionOf } from '../watch/subscription.js';
 import type { AppliedChildren } from './children/applied.js';
 import type { Call } from './handlers/call.js';
@@ -273,6 +273,10 @@ export class CallHistory {
 }
 
 export function hasSameContent(a: KubeObject, b: KubeObject): boolean {
-  const isEnvelope = (key: string): boolean => key === 'metadata' || key === 'status';
-  return deepEqual(withoutKeys(a, isEnvelope), withoutKeys(b, isEnvelope));
+  const [one, other] = [a as unknown as JsonRecord, b as unknown as JsonRecord];
+  for (const key in one) {
+    if (key !== 'metadata' && key !== 'status' && !deepEqual(one[key], getOwn(other, key))) return false;
+  }
+  for (const key in other) if (key !== 'status' && other[key] !== undefined && !Object.hasOwn(one, key)) return false;
+  return true;
 }

@@ -82,7 +82,9 @@ export class Writer {
   async writeStatus(patchFor: PatchFor<JsonRecord>, from?: KubeObject): Promise<Rewritten | undefined> {
     const { entry } = this;
     const { api, discovery, name } = this.context.runtime;
-    if (!patchFor(from ?? entry.state.stored)) return undefined;
+    const start = from ?? entry.state.stored;
+    const first = patchFor(start);
+    if (!first) return undefined;
     // The status subresource ignores annotations, so the note of the author's version needs a write of its own.
     const unnoted = (current: KubeObject): boolean => authorNote(current, name, entry.informer.versions) !== undefined;
     if (unnoted(entry.state.stored)) await this.writeMetadata(current => (unnoted(current) ? {} : undefined));
@@ -91,7 +93,7 @@ export class Writer {
     let status: JsonRecord | undefined;
     return this.write(
       request => rewriteStatus(api, discovery, { query, ...request, object: from ?? request.object }),
-      current => (status = patchFor(current)) && { status },
+      current => (status = current === start ? first : patchFor(current)) && { status },
       () => ({ fields: { status }, signature: stringify(status) }),
     );
   }
