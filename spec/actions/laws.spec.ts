@@ -84,8 +84,8 @@ const history = fc.array(
   { minLength: 4, maxLength: 14, size: 'max' },
 );
 
-function createWorld() {
-  const logger = { debug() {}, info() {}, warn() {}, error() {} };
+function createWorld(warn: (fields: any, message: string) => void = () => {}) {
+  const logger = { debug() {}, info() {}, warn, error() {} };
   const runtime: any = new Runtime({ name: 'laws.example.com', logger });
   const [maps, secretCache] = [ConfigMap, Secret].map(
     resource => new Informer(runtime, { resource }, resource.type!, []),
@@ -300,6 +300,66 @@ test('sharing, delays and side inputs change nothing: branches are a union, and 
     }),
     seeded,
   );
+});
+
+/** Runs one pipeline in virtual time. `put` sets a ConfigMap's label `on`, and lets a moment pass. */
+async function withWarnings(pipeline: (watch: any) => rx.Observable<unknown>, story: (tools: any) => Promise<void>) {
+  const clock = FakeTimers.install({ toFake: ['setTimeout', 'clearTimeout', 'setImmediate', 'performance', 'Date'] });
+  const warnings: any[] = [];
+  const { watch, maps }: any = createWorld((fields, message) => warnings.push({ ...fields, message }));
+  const subscription = pipeline(watch).subscribe();
+  let version = 0;
+  const put = (name: string, on: string) => {
+    const metadata = { name, namespace: 'n', uid: name, resourceVersion: `${++version}`, labels: { on } };
+    maps.put({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+    return clock.tickAsync(10);
+  };
+  try {
+    await clock.tickAsync(1);
+    await story({ warnings, put, pass: (ms: number) => clock.tickAsync(ms) });
+  } finally {
+    subscription.unsubscribe();
+    await clock.tickAsync(MAX_LAG_MS);
+    clock.uninstall();
+  }
+}
+
+test('an object whose move to another branch is hidden is released after 15 s, and that is reported', () => {
+  const hidesB = rx.filter(({ object }: any) => object.metadata.name !== 'b');
+  const excluded: string[] = [];
+  const pipeline = (watch: any) =>
+    rx
+      .merge(watch.pipe(filter({ labels: 'on=x' })), watch.pipe(filter({ labels: 'on=y' }), hidesB))
+      .pipe(deliver<any>('d', ({ type, object }) => void (type === 'excluded' && excluded.push(object.metadata.name))));
+  return withWarnings(pipeline, async ({ warnings, put, pass }) => {
+    await put('a', 'y');
+    await put('b', 'x');
+    await put('b', 'y');
+    await pass(14_900);
+    assert.equal([warnings, excluded], [[], []]);
+    await pass(200);
+    assert.equal([warnings.map(({ code }: any) => code), excluded], [['hidden-change'], ['b']]);
+    assert.match(warnings[0].message, '"d" is releasing ConfigMap n/b');
+  });
+});
+
+test('a call that runs for 30 s is logged once, and still times out when it is due', () => {
+  const signals: AbortSignal[] = [];
+  const hang = ({ signal }: any) => new Promise<void>(() => signals.push(signal));
+  const pipeline = (watch: any) => watch.pipe(reconcile('r', hang, { timeoutMs: 70_000 }));
+  return withWarnings(pipeline, async ({ warnings, put, pass }) => {
+    await put('a', 'x');
+    await pass(29_900);
+    assert.equal(warnings, []);
+    await pass(40_000);
+    assert.equal(
+      warnings.map(({ object, message }: any) => [object, message]),
+      [['n/a', 'The handler has been running for 30 s']],
+    );
+    assert.not(signals[0]!.aborted);
+    await pass(200);
+    assert.ok(signals[0]!.aborted);
+  });
 });
 
 test.run();
