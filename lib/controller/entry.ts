@@ -2,7 +2,7 @@
 import type { Informer } from '../cache/informer.js';
 import type { Change } from '../predicates/change.js';
 import { isBookkeepingKey, type Marker, sameApartFromBookkeeping } from '../resources/bookkeeping.js';
-import { isOlder, isTerminating, type KubeObject } from '../resources/object.js';
+import { isOlder, isTerminating, type KubeObject, type UnknownObject } from '../resources/object.js';
 import type { Term } from '../runtime/leadership.js';
 import { RxkubeError } from '../support/errors.js';
 import { applyMergePatch, deepEqual, getOwn, type JsonRecord } from '../support/json.js';
@@ -272,8 +272,8 @@ export class CallHistory {
   }
 }
 
-export function hasSameContent(a: KubeObject, b: KubeObject): boolean {
-  const [one, other] = [a as unknown as JsonRecord, b as unknown as JsonRecord];
+/** Whether two states of an object are equal apart from their metadata and status. */
+export function hasSameContent(one: UnknownObject, other: UnknownObject): boolean {
   for (const key in one) {
     if (key !== 'metadata' && key !== 'status' && !deepEqual(one[key], getOwn(other, key))) return false;
   }

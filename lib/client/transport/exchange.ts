@@ -87,7 +87,8 @@ export class Exchange {
     const gunzip = headers['content-encoding'] === 'gzip' ? this.createGunzip?.() : undefined;
     const body = (this.body = gunzip ? source.pipe(gunzip, { end: false }) : streamed ? relay(source) : undefined);
     body?.on('error', error => this.fail(error)).on('close', () => this.fail(new Error('the reader has stopped')));
-    if (body) this.complete = () => void (gunzip ? gunzip.end() : body.push(null));
+    const endBody = (): void => void (gunzip ? gunzip.end() : body!.push(null));
+    if (body) this.complete = endBody;
     if (streamed) {
       clearTimeout(this.timer);
       body!.on('end', () => this.release());
