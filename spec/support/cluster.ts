@@ -40,7 +40,7 @@ export interface Cluster extends ControlPlane {
 let shared: Promise<Cluster> | undefined;
 
 /**
- * A control plane that this file has to itself while it runs, but that earlier files have used. Their CRDs and
+ * A control plane that this file has to itself while it runs, but that earlier files have used. Their CRDs, Leases and
  * webhook configurations are gone; their other objects are not, so work in a `namespace()`.
  */
 export function sharedCluster(): Promise<Cluster> {

@@ -156,10 +156,13 @@ test('leftovers go despite finalizers and dead webhooks, and their objects do no
       ],
     },
   );
-  assert.equal([converting.status, validating.status], [200, 201]);
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${await cluster.namespace()}/leases`;
+  const lease = await cluster.api('POST', leases, { metadata: { name: 'held' }, spec: { holderIdentity: 'gone' } });
+  assert.equal([converting.status, validating.status, lease.status], [200, 201, 201]);
 
   await removeLeftovers(cluster.api);
 
+  assert.equal((await cluster.api('GET', leases)).body.items, []);
   assert.is((await cluster.api('POST', CRDS, crd)).status, 201);
   const { body } = await waitFor(
     () => cluster.api('GET', relics),

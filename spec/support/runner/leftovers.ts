@@ -3,6 +3,7 @@ import type { Api } from '../api.js';
 
 const ADMISSION = '/apis/admissionregistration.k8s.io/v1';
 const CRDS = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+const COORDINATION = '/apis/coordination.k8s.io/v1';
 const ADMISSION_KINDS = [
   'validatingwebhookconfigurations',
   'mutatingwebhookconfigurations',
@@ -13,7 +14,8 @@ const ADMISSION_KINDS = [
 const MAX_OBJECTS = 500;
 
 /**
- * Removes what would get in the next file's way: webhook configurations, and CRDs with their objects.
+ * Removes what would get in the next file's way: webhook configurations, CRDs with their objects, and Leases,
+ * which in any namespace make an operator of the same name stand back.
  * Resolves with false if that is not worth the wait.
  */
 export async function removeLeftovers(api: Api): Promise<boolean> {
@@ -62,9 +64,13 @@ export async function removeLeftovers(api: Api): Promise<boolean> {
         await discard(`${ADMISSION}/${kind}/${object.metadata.name}`, object);
       }
     }
+    const leases = await list(`${COORDINATION}/leases?labelSelector=!apiserver.kubernetes.io/identity`);
+    for (const lease of leases) {
+      await discard(`${COORDINATION}/namespaces/${lease.metadata.namespace}/leases/${lease.metadata.name}`, lease);
+    }
     const crds = await list(CRDS);
     await Promise.all(crds.map(discardCrd));
-    return [...found, ...crds].map(object => object.metadata.name);
+    return [...found, ...leases, ...crds].map(object => object.metadata.name);
   }
 
   await waitFor(sweep, names => isCrowded || names.length === 0, { timeoutMs: 10_000, description: 'leftovers to go' });
