@@ -96,8 +96,9 @@ export class Runtime {
 
   /** This operator's one instance of a class, made on first use. */
   part<T>(Part: new (runtime: Runtime) => T): T {
-    if (!this.parts.has(Part)) this.parts.set(Part, new Part(this));
-    return this.parts.get(Part) as T;
+    let part = this.parts.get(Part) as T | undefined;
+    if (!part) this.parts.set(Part, (part = new Part(this)));
+    return part;
   }
 
   /** Runs `step` when the first source is subscribed, since creating an operator does no I/O. */

@@ -1,14 +1,17 @@
 let tick = 0;
 let advancing = false;
 
+function advance(): void {
+  advancing = false;
+  tick++;
+}
+
 /** A number that stays the same throughout one synchronous run of code. */
 export function currentTick(): number {
   if (!advancing) {
     advancing = true;
-    queueMicrotask(() => {
-      advancing = false;
-      tick++;
-    });
+    // This runs for each event, and Node's queueMicrotask costs several times as much.
+    void Promise.resolve().then(advance);
   }
   return tick;
 }
