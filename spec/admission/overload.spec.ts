@@ -38,7 +38,7 @@ test(
   async () => {
     const body = reviewOf(1e6, 300);
     const answers = await Promise.all(
-      Array.from({ length: 50 }, (_, i) => send(body, '30s', i % 4 ? {} : { 'transfer-encoding': 'chunked' })),
+      Array.from({ length: 100 }, (_, i) => send(body, '30s', i % 4 ? {} : { 'transfer-encoding': 'chunked' })),
     );
     // On a slow machine the last ones run out of time, and are refused.
     assert.ok(
