@@ -183,6 +183,7 @@ class ListWatch {
       throw new ErrorEvent(call, (typeof code === 'number' && code) || 500, JSON.stringify(status));
     }
     if (replay?.takes(event.object, event.type === 'BOOKMARK')) {
+      // This only ends the reading. `watch` then asks for a list.
       if (replay.differs) throw new Error('the history differs');
       return;
     }

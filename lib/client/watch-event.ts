@@ -32,7 +32,7 @@ export class LineReader {
 
 /**
  * Gives `take` each line as it arrives, until the body ends or `take` throws. If it returns a promise, the next line
- * waits for that. An async iterator would do the same, at several times the cost.
+ * waits for that. An async iterator would do the same, but with several promises for each chunk.
  */
 export async function readLines(
   body: Readable,

@@ -10,7 +10,7 @@ function advance(): void {
 export function currentTick(): number {
   if (!advancing) {
     advancing = true;
-    // This runs for each event, and Node's queueMicrotask costs several times as much.
+    // This runs for each event, and Node's queueMicrotask would make an AsyncResource each time.
     void Promise.resolve().then(advance);
   }
   return tick;
