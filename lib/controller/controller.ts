@@ -87,6 +87,10 @@ export class Controller implements ActionContext {
         const entry = this.entries.get(ownerUid);
         if (entry && (entry.children ??= new AppliedChildren()).note(event)) this.wake(entry, event.backlog);
       },
+      onListed: type => {
+        for (const entry of this.entries.values())
+          if (entry.children?.noteList(type, this.owned!)) this.wake(entry, false);
+      },
       onError: error => subscriber.error(error),
     });
     this.teardown.add(children);

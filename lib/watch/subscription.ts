@@ -31,6 +31,8 @@ export class WatchSubscription implements Root, Origin {
 
   /** Told whether the kind is installed, as soon as that is known and whenever it may have changed. */
   onInstalled?: (installed: boolean) => void;
+  /** Told after each list that follows the first. What came and went since the last event is in no change. */
+  onRelisted?: () => void;
 
   private session?: Session<Change>;
   private readonly resolved = new Once();
@@ -115,7 +117,10 @@ export class WatchSubscription implements Root, Origin {
         cacheOnly: onSynced !== undefined,
         synced: () => void this.begin(informer, session, onSynced).catch(session.fail),
         changed: (type, object, previous, initial) => this.emit(type, object, previous, initial),
-        relisted: () => void (onSynced ?? this.emitUnselected(informer, session.signal)),
+        relisted: () => {
+          this.onRelisted?.();
+          if (!onSynced) void this.emitUnselected(informer, session.signal);
+        },
         evicted: uid => this.evictions.forEach(callback => callback(uid)),
         installed: installed => {
           this.missing = !installed;

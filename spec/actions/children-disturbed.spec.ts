@@ -298,4 +298,40 @@ test('a settled child that is applied at another version than the watched one co
   await waitFor(async () => (await cluster.api('GET', path)).body.spec.n === 1);
 });
 
+for (const when of ['after', 'before']) {
+  test(`a child that comes and goes unseen is made again, if the next list ends ${when} its creation is answered`, async () => {
+    const { owners, maps, run, start } = await scene();
+    const proxy = await startProxy(cluster);
+    const watches = { path: '/configmaps', watch: true };
+    async function deleteUnseen() {
+      await maps.delete('c');
+      const before = proxy.find(watches).length;
+      proxy.injectLine({ type: 'ERROR', object: { kind: 'Status', code: 410, reason: 'Expired' } }, watches);
+      await waitFor(() => proxy.find(watches).length > before);
+    }
+    async function answerLate({ path, query, body, headers }: any) {
+      const url = `${path}?${new URLSearchParams(query)}`;
+      const answer = await cluster.api('PATCH', url, JSON.parse(body), headers['content-type']);
+      await deleteUnseen();
+      return { status: answer.status, body: answer.body };
+    }
+    if (when === 'before') proxy.intercept({ method: 'PATCH', path: '/configmaps/c' }, answerLate, { times: 1 });
+    proxy.holdWatchEvents();
+    await owners.create('a', { spec: {} });
+    const op = start({ kubeConfig: proxy.kubeConfig });
+    const handler = async ({ apply }: any) => {
+      await waitFor(() => proxy.openWatches(watches).length > 0);
+      await apply(ConfigMap, { metadata: { name: 'c' } });
+    };
+    const { outcomes } = run(handler, { owns: [ConfigMap] }, { op });
+    await countOf(outcomes, 1);
+    if (when === 'after') await deleteUnseen();
+    await countOf(outcomes, 2);
+    assert.equal(
+      [outcomes.map(({ type }: any) => type), (await maps.get('c')).metadata.name],
+      [['succeeded', 'succeeded'], 'c'],
+    );
+  });
+}
+
 test.run();

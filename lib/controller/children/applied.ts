@@ -1,5 +1,5 @@
 import { isOlder, type KubeObject } from '../../resources/object.js';
-import type { ResourceType } from '../../resources/resource.js';
+import { groupResource, type ResourceType } from '../../resources/resource.js';
 
 /** A change of a child, from the watch of its kind. */
 export interface ChildEvent {
@@ -79,6 +79,19 @@ export class AppliedChildren {
     if (!gone && known?.version === child.metadata.resourceVersion) return false;
     (this.events ??= new Map()).set(key, event);
     return true;
+  }
+
+  /**
+   * A child that is created and deleted while its watch is down is in no event and in no list. So after a list, each
+   * child of that kind which the watch has never shown counts as gone. Returns whether there was one.
+   */
+  noteList(type: ResourceType, watches: { cached(type: ResourceType, child: KubeObject): unknown }): boolean {
+    let isNews = false;
+    for (const [key, { reply }] of this.known) {
+      if (!reply || groupResource(reply.type) !== groupResource(type) || watches.cached(type, reply.object)) continue;
+      isNews = this.note({ key, child: reply.object, gone: true, backlog: false, rewound: false }) || isNews;
+    }
+    return isNews;
   }
 
   reply(key: string): Child | undefined {

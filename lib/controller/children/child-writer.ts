@@ -85,12 +85,15 @@ export class ChildWriter {
 
     const memory = owned && (this.entry.children ??= new AppliedChildren());
     const wanted = { type, body, options, fieldManager: options.fieldManager ?? owned?.names.manager ?? runtime.name };
+    const lists = owned?.listsOf(type);
     let live = await this.lookUp(type, body);
     for (let conflicts = 0; ; conflicts++) {
       try {
         const decision = this.decide(wanted, live, conflicts >= BUSY_CONFLICTS);
         const object = decision ? await this.write(wanted, live, decision) : live!;
         memory?.remember(key, { type, object }, this.noteOf(body), owned?.cached(type, body));
+        // The list may have been made after the write, although it has arrived before the reply.
+        if (owned && owned.listsOf(type) !== lists) memory!.noteList(type, owned);
         return resource ? decodeOrKeep(resource, object) : object;
       } catch (error) {
         // A draft that names a resourceVersion wants to hear of the conflict.

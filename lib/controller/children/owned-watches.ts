@@ -15,6 +15,8 @@ import { childKey, ChildNames } from './ownership.js';
 export interface ChildListener {
   onWatch(root: Root): void;
   onChild(ownerUid: string, event: ChildEvent): void;
+  /** A list has replaced the cache of this kind. */
+  onListed(type: ResourceType): void;
   onError(error: unknown): void;
 }
 
@@ -23,6 +25,7 @@ export class OwnedWatches {
   readonly names: ChildNames;
   private readonly subscriptions: WatchSubscription[];
   private readonly ownerOf: KeysOf;
+  private readonly lists = new Map<string, number>();
 
   constructor(
     private readonly runtime: Runtime,
@@ -38,7 +41,12 @@ export class OwnedWatches {
     );
   }
 
-  subscribe({ onWatch, onChild, onError }: { [Key in keyof ChildListener]: ChildListener[Key] }): Subscription {
+  subscribe({
+    onWatch,
+    onChild,
+    onListed,
+    onError,
+  }: { [Key in keyof ChildListener]: ChildListener[Key] }): Subscription {
     const running = new Subscription();
     for (const subscription of this.subscriptions) {
       const notify = (child: KubeObject, previous: KubeObject | undefined, gone: boolean, backlog: boolean): void => {
@@ -47,9 +55,17 @@ export class OwnedWatches {
         const ours = [child, previous].filter(state => state && this.names.hasNote(state)) as KubeObject[];
         for (const ownerUid of new Set(ours.flatMap(this.ownerOf))) onChild(ownerUid, event);
       };
+      const listed = (): void => {
+        const { type } = subscription.informer!;
+        this.lists.set(groupResource(type), this.listsOf(type) + 1);
+        onListed(type);
+      };
       // If the watch syncs only after the action has started, owners may have children to prune.
-      const onSynced = (): void =>
-        subscription.informer!.store.list().forEach(child => notify(child, undefined, false, true));
+      const onSynced = (): void => {
+        for (const child of subscription.informer!.store.list()) notify(child, undefined, false, true);
+        listed();
+      };
+      subscription.onRelisted = listed;
       running.add(
         subscription.changes(onSynced).subscribe({
           next: ({ type, object, previous }) =>
@@ -101,6 +117,11 @@ export class OwnedWatches {
       `${action} applied ${describeObject(child)}, outside the namespaces that the operator's namespaceSelector selects`,
       `Give the namespace ${namespace} labels that match ${quote(namespaceSelector)}.`,
     );
+  }
+
+  /** How often the watch of this kind has listed. */
+  listsOf(type: ResourceType): number {
+    return this.lists.get(groupResource(type)) ?? 0;
   }
 
   /** The cached child, which is at the watch's API version. */
