@@ -149,7 +149,7 @@ function statusAfter(status: Status, object: KubeObject | undefined, change: Cha
   return { type: 'excluded', leftAlive: !isTerminating(before), lastSelected };
 }
 
-/** States are made here, and not by a spread, so that all have one shape and the code that reads them stays fast. */
+/** The usual paths make their states here. A spread would give them another shape, which slows the code that reads them. */
 function stateOf(
   status: Status,
   change: Change,

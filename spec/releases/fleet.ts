@@ -50,7 +50,7 @@ export async function startFleet(name = `${uniqueName('op')}.test`) {
   const [home, work] = await Promise.all([cluster.namespace('home'), cluster.namespace('work')]);
   const { backends, url } = await startBalancer();
   const options = { name, namespaces: [work], kubeConfig: livingIn(home), leaderElection: true };
-  const traffic = new Traffic(cluster.api, name, work, 200);
+  const traffic = new Traffic(cluster.api, name, work, 120);
   // An operator takes its URL to be reachable, so the first replica serves v2 a moment before the balancer has it.
   traffic.isRouted = false;
   defer(() => traffic.stop());

@@ -119,6 +119,25 @@ test('the default limit is 32 MiB, and a client that stalls is answered and drop
   assert.match(String(await once(announce(32 * 2 ** 20 + 1), 'data')), /^HTTP\/1.1 413/);
 });
 
+test('a connection that has not been used yet stays open, as the API server keeps spare ones', async () => {
+  const { port, ca } = await serving();
+  const open = () => {
+    const socket = connect({ host: '127.0.0.1', port, ca });
+    defer(() => socket.destroy());
+    return socket;
+  };
+  const spare = open();
+  await once(spare, 'secureConnect');
+  const answer = text(spare);
+  // The spare connection outlasts a whole review that stalls.
+  const stalled = open();
+  stalled.write(head('?timeout=8s', 1));
+  assert.match(await text(stalled), /^HTTP\/1.1 408/);
+  const body = JSON.stringify(POD);
+  if (spare.writable) spare.write(head('', Buffer.byteLength(body)) + body);
+  assert.match(await answer, /^HTTP\/1.1 200/);
+});
+
 test('a spare or idle connection is kept for longer than the 90 s after which the API server closes it', async () => {
   const { send } = await serving();
   let server!: Server;
