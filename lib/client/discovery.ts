@@ -22,6 +22,10 @@ interface DiscoveryDocument {
   items?: { metadata?: { name?: string }; versions?: DiscoveredVersion[] }[];
 }
 
+interface VersionDocument {
+  resources?: { name: string; storageVersionHash?: string }[];
+}
+
 interface DiscoveredVersion {
   version: string;
   freshness?: string;
@@ -43,6 +47,9 @@ const AGGREGATED = ['v2', 'v2beta1']
   .join(',');
 
 const MOVE_POLL_MS = 10_000;
+/** A CRD may change between the reads of two discovery documents. They are then read again until they agree. */
+const MAX_READINGS = 10;
+const REREAD_MS = 100;
 
 /** The cluster does not serve a resource. */
 class UnknownResourceError extends RxkubeError {
@@ -132,12 +139,17 @@ export class Discovery {
 
   /** The served versions and the stored one, as they are now. It needs no right to read CRDs. */
   async versions(type: ResourceType): Promise<Versions> {
-    const served = type.group === '' ? [type.version] : (await this.servedTypes(type)).map(({ version }) => version);
-    if (!served.includes(type.version))
-      throw this.unknown(`${groupResource(type)} at ${type.version}`, [type.group], served);
-    if (served.length === 1) return { served, storage: type.version };
-    const hash = (await this.describe(type))?.storageVersionHash;
-    return { served, storage: served.find(version => storageHash(type, version) === hash) ?? type.version };
+    const what = `${groupResource(type)} at ${type.version}`;
+    for (let readings = 0; readings < MAX_READINGS; readings++) {
+      const served = type.group === '' ? [type.version] : (await this.servedTypes(type)).map(({ version }) => version);
+      if (!served.includes(type.version)) throw this.unknown(what, [type.group], served);
+      if (served.length === 1) return { served, storage: type.version };
+      const entry = await this.describe(type);
+      const storage = served.find(version => storageHash(type, version) === entry?.storageVersionHash);
+      if (entry) return { served, storage: storage ?? type.version };
+      await sleep(REREAD_MS, this.api.closed);
+    }
+    throw this.unknown(what, [type.group], []);
   }
 
   /** The verbs that the resource lacks, as far as is known without a request. */
@@ -146,26 +158,23 @@ export class Discovery {
     return verbs.length > 0 ? wanted.filter(verb => !verbs.includes(verb)) : [];
   }
 
-  /** The resource's entry in the small document of its own group and version. */
+  /** The resource's entry in the small document of its own group and version, if it is served there. */
   private async describe(
     { group, version, plural }: ResourceType,
     signal?: AbortSignal,
   ): Promise<{ storageVersionHash?: string } | undefined> {
-    const { resources = [] } = await this.api.request<{ resources?: { name: string; storageVersionHash?: string }[] }>({
-      verb: 'get',
-      path: `/apis/${group}/${version}`,
-      signal,
-    });
-    return resources.find(({ name }) => name === plural);
+    try {
+      const path = `/apis/${group}/${version}`;
+      const { resources = [] } = await this.api.request<VersionDocument>({ verb: 'get', path, signal });
+      return resources.find(({ name }) => name === plural);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
   }
 
   private async refreshUnlessServed(type: ResourceType, signal: AbortSignal): Promise<void> {
-    try {
-      if (await this.describe(type, signal)) return;
-    } catch (error) {
-      if (!hasStatus(error, 404)) throw error;
-    }
-    await this.refresh();
+    if (!(await this.describe(type, signal))) await this.refresh();
   }
 
   private async lookUp(what: string, groups: Groups, find: () => ServedType | undefined): Promise<ServedType> {

@@ -17,6 +17,7 @@ import { filter, mutate, validate, version, when } from 'rxkube/operators';
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
 import { sharedCluster } from '../support/cluster.js';
+import { startProxy } from '../support/proxy.js';
 import { suite } from '../support/suite.js';
 import { deploymentManifest, installWidgets, observedOperator, podManifest, validatingPath } from './support.js';
 
@@ -57,6 +58,27 @@ test.before(async () => {
     ),
   );
   await api('PATCH', crd, [{ op: 'replace', path: '/spec/versions/1/served', value: false }]);
+});
+
+test('a version that goes while a policy starts is no reason to stop', async () => {
+  const leavers = await installWidgets(cluster, 'leaving.test');
+  await waitFor(async () => (await api('GET', leavers('default'))).status === 200);
+  const proxy = await startProxy(cluster);
+  const withdraw = async () => {
+    const crd = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.leaving.test';
+    await api('PATCH', crd, [{ op: 'replace', path: '/spec/versions/1/served', value: false }]);
+    await waitFor(async () => (await api('GET', '/apis/leaving.test/v2')).status === 404);
+  };
+  proxy.intercept(/^\/apis\/leaving.test\/v2$/, withdraw, { times: 1 });
+  const { ns, op } = await setUp({ kubeConfig: proxy.kubeConfig });
+  await op.start(
+    op.validating('left', resource('widgets.leaving.test'), $ =>
+      $.pipe(validate(({ object }) => deny(object.apiVersion))),
+    ),
+  );
+  assert.is(proxy.find(/^\/apis\/leaving.test\/v2$/)[0].status, 404);
+  const { body } = await api('POST', leavers(ns, 'v1'), { ...widget({}), apiVersion: 'leaving.test/v1' });
+  assert.match(body.message, /denied the request: leaving.test\/v1/);
 });
 
 test('a list of resources is one webhook, each with its own codec, and every denial is logged within a limit', async () => {
