@@ -5,7 +5,7 @@ import { requestIfPresent } from '../client/rewrite.js';
 import { conversionStateOf, isConverted, registration } from '../crds/conversion-state.js';
 import { CrdDeclarations, WAIT } from '../crds/declarations.js';
 import { CRD_TYPE, type LiveCrd, patchCrd, readCrd, storedVersionsOf } from '../crds/live-crd.js';
-import { withdrawConversion } from '../crds/withdraw-conversion.js';
+import { finishWithdrawal, withdrawConversion } from '../crds/withdraw-conversion.js';
 import { addressKey } from '../releases/address.js';
 import { type Agreement, agreeOnConversion } from '../releases/agreement.js';
 import { unlessForbidden } from '../releases/endpoints.js';
@@ -31,6 +31,8 @@ export class ConversionKeeper {
    * changes, since two operators would otherwise overwrite each other forever.
    */
   private readonly claims = new Set<string>();
+  /** For each CRD with withdrawn versions, the generation at which this replica last saw the withdrawal through. */
+  private readonly finished = new Map<string, number | undefined>();
 
   constructor(private readonly webhooks: Webhooks) {
     this.runtime = webhooks.runtime;
@@ -101,6 +103,7 @@ export class ConversionKeeper {
         await this.register(roster, crd, signal, { isCaNew: false });
       }
       if (withdrawal === 'impossible') throw stillNeeded(crd);
+      if (withdrawal === 'not-needed') await this.finishOnce(crd);
     };
     await Promise.all([...names].map(name => throughConflicts(() => keep(name), closed)));
   }
@@ -110,6 +113,16 @@ export class ConversionKeeper {
     const lost = servedVersionsOf(crd).filter(version => support(version) === 'not-all');
     if (!roster.isKept || lost.length === 0 || !pointsHere(roster, crd)) return 'not-needed';
     return (await withdrawConversion(this.runtime, crd, lost, this.runtime.closed)) ? 'done' : 'impossible';
+  }
+
+  private async finishOnce(seen: LiveCrd): Promise<void> {
+    const { runtime, finished } = this;
+    const { name, generation } = seen.metadata;
+    if (conversionStateOf(seen, runtime.name).withdrawn.length === 0 || finished.get(name) === generation) return;
+    // This round may have restored the versions.
+    const crd = await this.read(name, runtime.closed);
+    if (crd) await finishWithdrawal(runtime, crd, runtime.closed);
+    finished.set(name, generation);
   }
 
   private async register(

@@ -20,7 +20,7 @@ export interface LiveCrd extends KubeObject {
 export const CRD_TYPE = CustomResourceDefinition.type!;
 
 /** An API server starts to use a changed CRD a moment after it has stored it, and gives no sign of when. */
-const UPTAKE_MS = 250;
+export const UPTAKE_MS = 250;
 
 export function readCrd({ api }: Runtime, name: string, signal: AbortSignal): Promise<LiveCrd | undefined> {
   return requestIfPresent<LiveCrd>(api, { verb: 'get', type: CRD_TYPE, name, signal });
@@ -79,7 +79,7 @@ export async function isDiscovered({ discovery }: Runtime, crd: LiveCrd): Promis
     const { served, storage } = await discovery.versions(isStorageServed ? type : { ...type, version: wanted[0]! });
     return String(served.toSorted()) === String(wanted.toSorted()) && (!isStorageServed || storage === type.version);
   } catch (error) {
-    if (hasCode(error, 'unknown-resource') || hasCode(error, 'not-found')) return false;
+    if (hasCode(error, 'unknown-resource')) return false;
     throw error;
   }
 }

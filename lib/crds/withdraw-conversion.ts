@@ -4,8 +4,9 @@ import { unlessForbidden } from '../releases/endpoints.js';
 import type { KubeObject } from '../resources/object.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { servedVersionsOf, storageVersionOf } from '../schema/crd.js';
+import { sleep } from '../support/time.js';
 import { conversionStateOf, withdrawal } from './conversion-state.js';
-import { type LiveCrd, patchCrd, storageTypeOf } from './live-crd.js';
+import { type LiveCrd, patchCrd, storageTypeOf, UPTAKE_MS } from './live-crd.js';
 import { withoutOldEntries } from './managed-fields.js';
 
 /** Stops the CRD from needing the `lost` versions converted. Resolves with false if stored objects still need it. */
@@ -25,6 +26,14 @@ export async function withdrawConversion(
   );
   if (withdrawn.length > 0) await unlessForbidden(forgetVersions(runtime, after, withdrawn, signal));
   return true;
+}
+
+/** Does what follows the patch of a withdrawal, since whoever wrote that may still be at work, or may have died. */
+export async function finishWithdrawal(runtime: Runtime, crd: LiveCrd, signal: AbortSignal): Promise<void> {
+  const { withdrawn } = conversionStateOf(crd, runtime.name);
+  if (withdrawn.length === 0) return;
+  await sleep(UPTAKE_MS, signal);
+  await unlessForbidden(forgetVersions(runtime, crd, withdrawn, signal));
 }
 
 /** An entry of `managedFields` at a version that is no longer converted would break server-side apply. */

@@ -11,7 +11,7 @@ import { requestIfPresent } from '../client/rewrite.js';
 import { conversionPath } from '../conversion/settings.js';
 import { CRD_TYPE, type LiveCrd, readCrd, requireCrd, storageTypeOf, storedVersionsOf } from '../crds/live-crd.js';
 import { migrate } from '../crds/migrate.js';
-import { withdrawConversion } from '../crds/withdraw-conversion.js';
+import { finishWithdrawal, withdrawConversion } from '../crds/withdraw-conversion.js';
 import { roleOf } from '../election/lease-format.js';
 import { type Address, addressKey } from '../releases/address.js';
 import { unlessForbidden } from '../releases/endpoints.js';
@@ -121,6 +121,7 @@ export class Uninstallation {
     ]);
     for (const name of names) {
       const crd = await unlessForbidden(readCrd(runtime, name, signal));
+      if (crd && !plan.dryRun) await finishWithdrawal(runtime, crd, signal);
       const config = crd?.spec.conversion?.webhook?.clientConfig;
       if (!crd || !config || !(config.url ?? config.service?.path)?.endsWith(conversionPath(name))) continue;
       const addresses = [addressKey(plan.address), ...replicas.map(({ address }) => address)];

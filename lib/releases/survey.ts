@@ -1,5 +1,6 @@
 // The roster lists the replicas that announce themselves. A survey looks for the others that the API server may call:
 // replicas of an rxkube from before the roster, and those of a release that has no webhooks at all.
+import type { Socket } from 'node:net';
 import { requestIfPresent } from '../client/rewrite.js';
 import { Deployment, Service } from '../resources/built-in.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -7,7 +8,7 @@ import { hasCode, RxkubeError } from '../support/errors.js';
 import { keepTrying } from '../support/time.js';
 import type { Address, ServiceReference } from './address.js';
 import type { Stranger } from './agreement.js';
-import { askLegacyPaths, type Dial } from './ask-replica.js';
+import { askLegacyReplica, type Dial } from './ask-replica.js';
 import { type Backend, backendsOf, unlessForbidden } from './endpoints.js';
 import type { Replica } from './roster-format.js';
 
@@ -39,6 +40,8 @@ export const NOTHING_FOUND: Findings = { strangers: [], isReachable: true };
 const SAMPLES = 12;
 /** How many rounds must miss a replica behind a balancer before it counts as gone. */
 const CLEAN_ROUNDS = 2;
+/** How long an open connection vouches for a replica. One that ends at a proxy outlives the replica behind it. */
+const LINGER_MS = 30_000;
 const SERVICE_ATTEMPTS = 5;
 
 export async function surveyFor(runtime: Runtime, site: SurveySite, signal: AbortSignal): Promise<Survey | undefined> {
@@ -64,8 +67,9 @@ export async function surveyFor(runtime: Runtime, site: SurveySite, signal: Abor
   const { name: portName = '', targetPort } = ports?.find(candidate => candidate.port === port) ?? {};
 
   const judge = async ({ ip, port, isServing }: Backend): Promise<Stranger[]> => {
-    const paths = port === undefined ? undefined : await askLegacyPaths(dial(ip, port), signal);
-    return paths || (port !== undefined && isServing) ? [{ paths }] : [];
+    const sighting = port === undefined ? undefined : await askLegacyReplica(dial(ip, port), signal);
+    sighting?.connection.destroy();
+    return sighting || (port !== undefined && isServing) ? [{ paths: sighting?.paths }] : [];
   };
   const look: Survey['look'] = async replicas => {
     const backends = await backendsOf(runtime.api, service, portName, signal);
@@ -84,15 +88,31 @@ export async function surveyFor(runtime: Runtime, site: SurveySite, signal: Abor
   return { samples: false, look };
 }
 
+/**
+ * A replica that has left the balancer is still called on the connections that the API server keeps open. So the survey
+ * keeps some open too, and counts the replica until it has closed them.
+ */
 function sampling(dial: () => Dial, signal: AbortSignal): Survey {
   let strangers: Stranger[] = [];
   let cleanRounds = 0;
+  let seenAt = 0;
+  let connections: Socket[] = [];
+  const keepNewest = (count: number): void => {
+    connections = connections.filter(({ destroyed }) => !destroyed);
+    for (const connection of connections.splice(count)) connection.destroy();
+  };
+  signal.addEventListener('abort', () => keepNewest(0));
   const look: Survey['look'] = async (_, isThorough) => {
     if (!isThorough && strangers.length === 0) return NOTHING_FOUND;
-    const answers = await Promise.all(Array.from({ length: SAMPLES }, () => askLegacyPaths(dial(), signal)));
-    const found = new Map(answers.filter(paths => paths !== undefined).map(paths => [String(paths), { paths }]));
+    const answers = await Promise.all(Array.from({ length: SAMPLES }, () => askLegacyReplica(dial(), signal)));
+    const sightings = answers.filter(answer => answer !== undefined);
+    if (sightings.length > 0) seenAt = performance.now();
+    connections.unshift(...sightings.map(({ connection }) => connection));
+    // A replica that is stopping closes each connection that it answers on, so those of an earlier round are kept too.
+    keepNewest(signal.aborted || performance.now() - seenAt > LINGER_MS ? 0 : 2 * SAMPLES);
+    const found = new Map(sightings.map(({ paths }) => [String(paths), { paths }]));
     cleanRounds = found.size > 0 ? 0 : cleanRounds + 1;
-    if (found.size > 0 || cleanRounds >= CLEAN_ROUNDS) strangers = [...found.values()];
+    if (found.size > 0 || (cleanRounds >= CLEAN_ROUNDS && connections.length === 0)) strangers = [...found.values()];
     return { strangers, isReachable: true };
   };
   return { samples: true, look };

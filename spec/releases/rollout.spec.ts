@@ -1,14 +1,26 @@
 import { waitFor } from 'rxkube/testing';
 import * as assert from 'uvu/assert';
+import { withdrawal } from '../../lib/crds/conversion-state.js';
 import { buildRelease, importRelease, RELEASES } from '../compat/releases.js';
 import { defineWidgets } from '../rollouts/widgets.js';
+import { silent } from '../support/silent.js';
 import { suite } from '../support/suite.js';
 import { cluster, configurationsOf, crdOf, PATIENCE, startFleet, TODAY } from './fleet.js';
 
 const test = suite('releases side by side, under steady writes', { timeoutMs: 120_000 });
 const BASE = { validates: true };
 
-async function installed(library?: Parameters<Awaited<ReturnType<typeof startFleet>>['add']>[1]) {
+type Fleet = Awaited<ReturnType<typeof startFleet>>;
+
+const apply = (fleet: Fleet, version: string, spec: object, namespace = fleet.work) =>
+  cluster.api(
+    'PATCH',
+    `/apis/${fleet.name}/${version}/namespaces/${namespace}/widgets/applied?fieldManager=${version}&force=true`,
+    { apiVersion: `${fleet.name}/${version}`, kind: 'Widget', metadata: { name: 'applied' }, spec },
+    'application/apply-patch+yaml',
+  );
+
+async function installed(library?: Parameters<Fleet['add']>[1]) {
   const fleet = await startFleet();
   const first = await fleet.add(BASE, library);
   await first.op.ready();
@@ -59,18 +71,11 @@ test('a version is served only while every replica converts it, and storage move
   assert.is(await served(), 'v1');
   await first.stop();
   await untilServed('v1,v2');
-  const apply = (version: string, spec: object) =>
-    cluster.api(
-      'PATCH',
-      `${fleet.traffic.path(version, 'applied')}?fieldManager=${version}&force=true`,
-      { apiVersion: `${fleet.name}/${version}`, kind: 'Widget', metadata: { name: 'applied' }, spec },
-      'application/apply-patch+yaml',
-    );
-  await waitFor(async () => (await apply('v2', { width: 3 })).status < 300);
+  await waitFor(async () => (await apply(fleet, 'v2', { width: 3 })).status < 300);
 
   const rolledBack = await fleet.add(BASE);
   assert.equal([await served(), (await crdOf(fleet.name)).spec.conversion], ['v1', { strategy: 'None' }]);
-  assert.is((await apply('v1', { size: 4 })).status, 200);
+  assert.is((await apply(fleet, 'v1', { size: 4 })).status, 200);
   await rolledBack.stop();
   await untilServed('v1,v2');
   await waitFor(async () => (await fleet.traffic.create(1, { dryRun: true })).body.metadata.labels?.seen);
@@ -98,6 +103,36 @@ test('a version is served only while every replica converts it, and storage move
   await fleet.assertUndisturbed();
 });
 
+/** A fleet whose last replica died just after it had withdrawn v2 from the CRD. */
+async function halfWithdrawn() {
+  const fleet = await startFleet();
+  await fleet.traffic.stop();
+  const dying = await fleet.add({ storage: 'v1' });
+  // No handler watches this namespace, so nothing else rewrites the object's managedFields.
+  await waitFor(async () => (await apply(fleet, 'v2', { width: 3 }, fleet.home)).status < 300);
+  await dying.stop();
+  const path = `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.${fleet.name}`;
+  assert.is(
+    (await cluster.api('PATCH', path, withdrawal(await crdOf(fleet.name), fleet.name, ['v1', 'v2']))).status,
+    200,
+  );
+  await waitFor(async () => (await cluster.api('GET', fleet.traffic.path('v2'))).status === 404);
+  assert.is((await apply(fleet, 'v1', { size: 4 }, fleet.home)).status, 500);
+  return fleet;
+}
+
+test('a withdrawal that another replica left unfinished is finished before this one is ready', async () => {
+  const fleet = await halfWithdrawn();
+  await fleet.add(BASE);
+  assert.is((await apply(fleet, 'v1', { size: 4 }, fleet.home)).status, 200);
+});
+
+test('an uninstall finishes it too', async () => {
+  const fleet = await halfWithdrawn();
+  await defineWidgets(TODAY, { ...fleet.options, logger: silent }, { storage: 'v1' }).op.uninstall();
+  assert.is((await apply(fleet, 'v1', { size: 4 }, fleet.home)).status, 200);
+});
+
 test('a version that is applied before any replica converts it is out of service until they all do', async () => {
   const { fleet, first } = await installed();
   const features = { ...BASE, storage: 'v1' } as const;
@@ -123,6 +158,15 @@ test('replicas of the first rxkube, which announce nothing, hold new webhooks an
   await fleet.assertUndisturbed();
   assert.is(await fleet.statusOf(101), 201);
   assert.is((await crdOf(fleet.name)).spec.versions.length, 1);
+
+  // The API server keeps its connections to a replica that has left the balancer.
+  first.leaveBalancer();
+  const afterSixSurveys = fleet.accepted() + 6 * 12;
+  const hooks = async () =>
+    (await configurationsOf(fleet.name)).flatMap(one => one.webhooks.map(({ name }: any) => name));
+  const isRegistered = async () => (await hooks()).includes(`huge.${fleet.name}`);
+  await waitFor(async () => fleet.accepted() >= afterSixSurveys || isRegistered(), Boolean, PATIENCE);
+  assert.not(await isRegistered(), 'it counts for as long as it runs');
   await first.stop();
   await fleet.untilStatus(101, 403);
   await waitFor(async () => (await crdOf(fleet.name)).spec.versions.length === 2);
