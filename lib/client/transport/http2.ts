@@ -72,8 +72,9 @@ export class Http2Connection {
   send(exchange: Exchange): void {
     const { method, path, body } = exchange.outgoing;
     const { host, prefix } = this.target;
-    const headers = exchange.addHeaders({ ':method': method, ':path': prefix + path, ':authority': host });
-    const stream = this.session.request(headers, { endStream: body === undefined });
+    const headers = exchange.addHeaders({ ':method': method, ':path': prefix + path, ':authority': host, ':scheme': 'https' });
+    // Node 20 gives each copy of the options a new shape, which is slow. Only a DELETE with a body needs them.
+    const stream = this.session.request(headers, method === 'DELETE' && body !== undefined ? { endStream: false } : undefined);
     if (this.streams++ === 0) this.socket.ref();
     this.idleTicks = 0;
     const cancel = (): void => {
@@ -100,7 +101,7 @@ export class Http2Connection {
       if (--this.streams === 0) this.onIdle();
       if (!whole) exchange.fail(this.failureOf(stream, error));
     });
-    if (body !== undefined) stream.end(body);
+    if (!stream.writableEnded) stream.end(body);
   }
 
   /** Holds back new requests until the server has shown that the connection is alive. */
