@@ -72,9 +72,17 @@ export class Http2Connection {
   send(exchange: Exchange): void {
     const { method, path, body } = exchange.outgoing;
     const { host, prefix } = this.target;
-    const headers = exchange.addHeaders({ ':method': method, ':path': prefix + path, ':authority': host, ':scheme': 'https' });
+    const headers = exchange.addHeaders({
+      ':method': method,
+      ':path': prefix + path,
+      ':authority': host,
+      ':scheme': 'https',
+    });
     // Node 20 gives each copy of the options a new shape, which is slow. Only a DELETE with a body needs them.
-    const stream = this.session.request(headers, method === 'DELETE' && body !== undefined ? { endStream: false } : undefined);
+    const stream = this.session.request(
+      headers,
+      method === 'DELETE' && body !== undefined ? { endStream: false } : undefined,
+    );
     if (this.streams++ === 0) this.socket.ref();
     this.idleTicks = 0;
     const cancel = (): void => {
