@@ -134,6 +134,9 @@ function withOwnWrites(state: ObjectState, unechoed: JsonRecord | undefined): Ob
 
 function statusAfter(status: Status, object: KubeObject | undefined, change: Change, link: ChangeLink): Status {
   if (change.type === 'deleted') return GONE;
+  const isAlone =
+    status.type !== 'selected' || (status.holders.length === 1 && status.holders[0]!.branch === link.branch);
+  if (isAlone && change.type !== 'excluded') return { type: 'selected', holders: [link] };
   // A branch that has ended keeps its objects, unless a later one takes its place, as after `switchMap`.
   const others =
     status.type === 'selected'

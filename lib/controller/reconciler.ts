@@ -68,8 +68,7 @@ export class Reconciler {
       rest?: Pick<Outcome, 'error' | 'requeueAfterMs'>,
     ): void => {
       runtime.metrics.handlerFinished(settings.name, step.cause, type, secondsSince(start));
-      const outcome = { type, handler: settings.name, cause: step.cause, object, attempt };
-      this.context.emit(rest ? { ...outcome, ...rest } : outcome);
+      this.context.emit({ type, handler: settings.name, cause: step.cause, object, attempt, ...rest });
     };
 
     const leave = term.enter();

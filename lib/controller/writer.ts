@@ -209,14 +209,14 @@ function withoutAdditions(patch: MetadataPatch | undefined): MetadataPatch | und
 }
 
 /** Whether the reply shows the finalizers and annotations that the patch added or removed. */
-function isReflected({ finalizers, annotations = {} }: MetadataPatch, before: KubeObject, after: KubeObject): boolean {
-  const [had = [], has = []] = [before.metadata.finalizers, after.metadata.finalizers];
-  const touched = finalizers
-    ? [...finalizers, ...had].filter(name => finalizers.includes(name) !== had.includes(name))
-    : [];
+function isReflected({ finalizers, annotations }: MetadataPatch, before: KubeObject, after: KubeObject): boolean {
+  const had = before.metadata.finalizers ?? [];
+  const has = after.metadata.finalizers ?? [];
+  for (const key in annotations) if ((after.metadata.annotations?.[key] ?? null) !== annotations[key]) return false;
   return (
-    touched.every(name => has.includes(name) !== had.includes(name)) &&
-    Object.entries(annotations).every(([key, value]) => (after.metadata.annotations?.[key] ?? null) === value)
+    !finalizers ||
+    (finalizers.every(name => had.includes(name) || has.includes(name)) &&
+      had.every(name => finalizers.includes(name) || !has.includes(name)))
   );
 }
 

@@ -87,7 +87,7 @@ export interface StatusUpdate {
 }
 
 /** The merge patch for the status of `current`, or `undefined` if it would change nothing. */
-export function statusPatch(update: StatusUpdate, current: KubeObject, now = new Date()): JsonRecord | undefined {
+export function statusPatch(update: StatusUpdate, current: KubeObject, now?: Date): JsonRecord | undefined {
   const { seen, conditions, keepsGeneration, knowsSchema, raisesGeneration } = update;
   const present = statusOf(current);
   const changes = (patch: JsonRecord): boolean => !deepEqual(applyMergePatch(present, patch), present);
@@ -96,7 +96,10 @@ export function statusPatch(update: StatusUpdate, current: KubeObject, now = new
 
   const { generation } = seen.metadata;
   const list = own.conditions === undefined ? present.conditions : own.conditions;
-  const patch = { ...own, conditions: mergeConditions(list, conditions, generation, now, knowsSchema === false) };
+  const patch = {
+    ...own,
+    conditions: mergeConditions(list, conditions, generation, now ?? new Date(), knowsSchema === false),
+  };
   const observes = keepsGeneration && generation && !('observedGeneration' in own);
   // A slow call must not take back what another action has observed since. A restored object may claim any number.
   const stored = Number(present.observedGeneration);
