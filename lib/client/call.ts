@@ -65,6 +65,8 @@ export function queryOf(query: ApiCall['query']): string {
 }
 
 function segment(what: string, text: unknown): string {
+  // Nearly every name is of this form, which needs no escapes.
+  if (typeof text === 'string' && /^\w[\w.-]*$/.test(text)) return text;
   if (typeof text === 'string' && !/^\.{0,2}$|[/%]|\p{Surrogate}/u.test(text)) return encodeURIComponent(text);
   throw invalidArgument(
     `${quote(text)} cannot be an object's ${what}`,

@@ -97,11 +97,13 @@ export class Exchange {
 
     const chunks: Buffer[] = [];
     let size = 0;
-    (body ?? source).on('data', (chunk: Buffer) => {
+    const collect = (chunk: Buffer): void => {
       if ((size += chunk.length) > MAX_ANSWER_BYTES) this.fail(tooLarge());
       else chunks.push(chunk);
-    });
+    };
+    const decoded = (body ?? source).on('data', collect);
     const complete = (): void => {
+      decoded.off('data', collect);
       this.release();
       this.resolve({
         status,

@@ -95,19 +95,22 @@ export class Http2Connection {
     let answered = false;
     let whole = false;
     let error: Error | undefined;
+    // A closed stream lives until the next full collection. Its listeners must not keep the answer alive with it.
+    let open: Exchange | undefined = exchange;
     stream.on('response', response => {
       answered = true;
-      exchange.respond(response[':status'] ?? 0, response, stream, true);
+      open?.respond(response[':status'] ?? 0, response, stream, true);
     });
     // Node also ends a stream that was reset, or whose connection was lost. Only the code tells the difference.
     stream.on('end', () => {
       whole = answered && !stream.rstCode && !this.fault;
-      if (whole) exchange.end();
+      if (whole) open?.end();
     });
     stream.on('error', (cause: Error) => (error = cause));
     stream.on('close', () => {
       if (--this.streams === 0) this.onIdle();
-      if (!whole) exchange.fail(this.failureOf(stream, error));
+      if (!whole) open?.fail(this.failureOf(stream, error));
+      open = undefined;
     });
     if (!stream.writableEnded) stream.end(body);
   }
