@@ -58,6 +58,7 @@ export class Entry implements Queued {
   farewell?: Farewell;
   record?: StateRecord;
   children?: AppliedChildren;
+  writingPasses = 0;
   loops?: LoopGuard;
 
   constructor(

@@ -7,7 +7,7 @@ import { backoffMs } from '../support/time.js';
 import type { ActionContext } from './action-context.js';
 import type { Outcome } from './definition.js';
 import type { Entry } from './entry.js';
-import { LoopGuard } from './loop-guard.js';
+import { LoopGuard, UNGUARDED_PASSES } from './loop-guard.js';
 import { type Phase, phaseOf } from './object-state.js';
 import type { Writer } from './writer.js';
 
@@ -94,6 +94,7 @@ export class Failures {
 
   /** @param expected there was a good reason for the pass that has written */
   watchForLoop(entry: Entry, writer: Writer, expected: boolean): void {
+    if (!entry.loops && ++entry.writingPasses <= UNGUARDED_PASSES) return;
     if (!(entry.loops ??= new LoopGuard()).record(writer.writes, expected && !writer.handlerWrote)) return;
     const { stored } = entry.state;
     const { name } = this.context.runtime;

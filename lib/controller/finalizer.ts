@@ -70,8 +70,8 @@ export class Bookkeeping {
     this.stateKeys = names.filter(action => !isWholeFinalizer(action)).map(action => stateKey(operator, action));
   }
 
-  hasFinalizer({ metadata }: KubeObject): boolean {
-    return metadata.finalizers?.some(finalizer => this.finalizers.includes(finalizer)) ?? false;
+  hasFinalizer(object: KubeObject): boolean {
+    return this.ownOn(object).length > 0;
   }
 
   /** An earlier state of the object, with the finalizer if `stored` has it. */
@@ -92,7 +92,7 @@ export class Bookkeeping {
   /** The patch that puts the finalizer on or off, and leaves nothing under an earlier name. */
   toKeep(object: KubeObject, wants: { finalizer: boolean; state: boolean }): MetadataPatch | undefined {
     if (!wants.finalizer && !object.metadata.finalizers && !object.metadata.annotations) return undefined;
-    const ours = object.metadata.finalizers?.filter(finalizer => this.finalizers.includes(finalizer)) ?? [];
+    const ours = this.ownOn(object);
     const inOrder = wants.finalizer ? ours.length === 1 && ours[0] === this.finalizer : ours.length === 0;
     const stale = this.keysOn(object).filter(key => !wants.state || key !== this.stateKey);
     if (inOrder && stale.length === 0) return undefined;
@@ -108,6 +108,15 @@ export class Bookkeeping {
 
   toRemove(object: KubeObject): MetadataPatch | undefined {
     return this.toKeep(object, { finalizer: false, state: false });
+  }
+
+  /** It runs on every pass, and V8 takes a slow path for `filter` and `some` on a frozen array. */
+  private ownOn({ metadata: { finalizers } }: KubeObject): string[] {
+    const own = [];
+    for (let i = 0; finalizers && i < finalizers.length; i++) {
+      if (this.finalizers.includes(finalizers[i]!)) own.push(finalizers[i]!);
+    }
+    return own;
   }
 
   private othersOn({ metadata }: KubeObject): string[] {

@@ -1,12 +1,15 @@
 // Two writers that undo each other never settle, and each write wakes the other at once. A leaky bucket for each object
 // notices that, and slows the action down to one pass a second for as long as it lasts.
+import { stringify } from '../support/json.js';
 
+/** An object takes this many passes to get its finalizer, its status and its cleanup. Most never need a guard. */
+export const UNGUARDED_PASSES = 3;
 const LIMIT = 10;
 const DRAIN_PER_SECOND = 1;
 const PAUSE_MS = 1000;
 
 /** A write that changed something. Equal signatures mean that the same write had to be made again. */
-export type WriteSignature = string | undefined;
+export type WriteSignature = string | object | undefined;
 
 export class LoopGuard {
   /** No pass starts before this time, on the monotonic clock. */
@@ -38,7 +41,8 @@ export class LoopGuard {
   }
 }
 
-function hashOf(text: string): number {
+function hashOf(signature: string | object): number {
+  const text = typeof signature === 'string' ? signature : stringify(signature);
   let hash = 0;
   for (let i = 0; i < text.length; i++) hash = (Math.imul(hash, 31) + text.charCodeAt(i)) | 0;
   return hash;

@@ -6,15 +6,7 @@ import { authorNote } from '../resources/author-version.js';
 import { describeObject, isOlder, isTerminating, type KubeObject } from '../resources/object.js';
 import type { ResourceType } from '../resources/resource.js';
 import { RxkubeError } from '../support/errors.js';
-import {
-  applyMergePatch,
-  deepEqual,
-  isRecord,
-  type JsonRecord,
-  stringify,
-  toPlain,
-  withoutKeys,
-} from '../support/json.js';
+import { applyMergePatch, deepEqual, isRecord, type JsonRecord, toPlain, withoutKeys } from '../support/json.js';
 import { subscriptionOf } from '../watch/subscription.js';
 import type { ActionContext } from './action-context.js';
 import { type Entry, hasSameContent } from './entry.js';
@@ -94,7 +86,7 @@ export class Writer {
     return this.write(
       request => rewriteStatus(api, discovery, { query, ...request, object: from ?? request.object }),
       current => (status = current === start ? first : patchFor(current)) && { status },
-      () => ({ fields: { status }, signature: stringify(status) }),
+      () => ({ fields: { status }, signature: status }),
     );
   }
 
@@ -113,7 +105,7 @@ export class Writer {
     const fields = isRecord(body) ? (toPlain(body) as JsonRecord) : undefined;
     const expected = applyMergePatch(seen, fields ?? {}) as KubeObject;
     const changed = fields ? !entry.history.isAlike(expected, seen) : !isSameVersion(raw, seen);
-    if (changed) this.writes.push(fields && stringify(fields));
+    if (changed) this.writes.push(fields);
     this.handlerWrote ||= changed;
     const before = entry.history.isAlike(expected, prepared.stored) ? seen : undefined;
     entry.noteWrite(prepared, this.context.inputs.plain, { before, fields, byHandler: true }, isOlder(known, raw));
@@ -124,7 +116,7 @@ export class Writer {
     const written = await this.write(
       request => rewrite(this.context.runtime.api, request),
       current => (patch = patchFor(current)) && { metadata: { ...patch } },
-      () => ({ signature: signature ?? stringify(patch) }),
+      () => ({ signature: signature ?? patch }),
     );
     if (!written || !patch) return;
     const { before, after } = written;
@@ -138,7 +130,7 @@ export class Writer {
   private write(
     send: (request: Rewrite) => Promise<Rewritten | undefined>,
     patchFor: PatchFor<MergePatch>,
-    describe: () => { fields?: JsonRecord; signature: string },
+    describe: () => { fields?: JsonRecord; signature: WriteSignature },
   ): Promise<Rewritten | undefined> {
     const { entry, signal } = this;
     return this.context.siblings.inTurn(entry.uid, async () => {
@@ -159,7 +151,7 @@ export class Writer {
     known: KubeObject,
     written: Rewritten,
     raw: KubeObject,
-    sent?: { fields?: JsonRecord; signature: string },
+    sent?: { fields?: JsonRecord; signature: WriteSignature },
   ): void {
     const { entry, context } = this;
     const latest = entry.state.stored;

@@ -8,7 +8,6 @@ import { decodeOrKeep } from '../../resources/decode.js';
 import { describeObject, isTerminating, type KubeObject, type OwnerReference } from '../../resources/object.js';
 import type { ResourceType } from '../../resources/resource.js';
 import { problemOf, RxkubeError } from '../../support/errors.js';
-import { stringify } from '../../support/json.js';
 import type { ActionContext } from '../action-context.js';
 import type { Entry } from '../entry.js';
 import type { ChildOptions } from '../handlers/context.js';
@@ -157,7 +156,7 @@ export class ChildWriter {
     const written = await (decision.write === 'mark'
       ? this.mark(wanted, live!, references)
       : this.applyDraft(wanted, live, references, decision.unconditional));
-    if (written.metadata.resourceVersion !== live?.metadata.resourceVersion) this.writer.writes.push(stringify(body));
+    if (written.metadata.resourceVersion !== live?.metadata.resourceVersion) this.writer.writes.push(body);
     return written;
   }
 
