@@ -171,6 +171,27 @@ for (const [how, select] of Object.entries(selections)) {
   });
 }
 
+test("an object whose next pipeline cannot store its finalizer keeps the first one's, and that is reported", async () => {
+  const { maps, proxy, start } = await scene();
+  const op = start();
+  for (const name of ['x', 'y'])
+    collect(selections.filter(op, name).pipe(reconcile(name, () => {}, { finalize() {} })));
+  await maps.create('a', on('x'));
+  await maps.untilFinalizers('a', `${NAME}/x`);
+  const allow = proxy.intercept({ method: 'PATCH' }, ({ body }) =>
+    body.includes(`${NAME}/y`) ? { status: 403 } : undefined,
+  );
+  await maps.label('a', { on: 'y' });
+  const findReport = () => op.reported.find(({ code }) => code === 'handover-pending');
+  const report = await waitFor(findReport, Boolean, { timeoutMs: 50_000 });
+  assert.match(report.message, `the finalizer ${NAME}/y must be stored first`);
+  assert.equal((await maps.get('a')).metadata.finalizers, [`${NAME}/x`]);
+
+  allow();
+  await maps.label('a', { edited: 'yes' });
+  await maps.untilFinalizers('a', `${NAME}/y`);
+});
+
 test('a stray that came and went during a gap in the watch is found after the relist', async () => {
   const { maps, proxy, start, released } = await scene();
   const op = start();

@@ -200,8 +200,10 @@ test('what a crashed replica with another number of shards held is waited out, t
     await cluster.api('POST', leasesOf(namespace), { metadata: { name }, spec });
   }
   const start = performance.now();
-  await waitFor(replica({ namespace, shards: 2 }).leads);
+  const { leads, lines } = replica({ namespace, shards: 2 });
+  await waitFor(leads);
   assert.ok(performance.now() - start >= 1000);
+  assert.ok(lines.includes('Standing by until the replicas with another number of shards have stopped'));
   await waitFor(async () => !JSON.stringify((await cluster.api('GET', leasesOf(namespace))).body).includes('crashed'));
 });
 

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { RequestListener } from 'node:http';
 import { createServer, type Server } from 'node:https';
+import type { AddressInfo } from 'node:net';
 import express from 'express';
 import fastify from 'fastify';
 import { H3, toNodeHandler } from 'h3';
@@ -92,6 +93,22 @@ for (const [name, prefix, host] of HOSTS) {
     assert.equal(op.faults, []);
   });
 }
+
+test('a review of over 100 kB is answered only if the operator comes before express.json()', async () => {
+  const { op } = await standalone({ listen: false });
+  await op.start(op.validating('a', ConfigMap, $ => $.pipe(validate())));
+  const body = JSON.stringify(captured('pod-create')).padEnd(150_000);
+  const statusBehind = async (...middleware: express.RequestHandler[]) => {
+    // Express would otherwise print the parser's error.
+    const server = express().set('env', 'test').use(middleware).listen(0, '127.0.0.1');
+    defer(() => server.close().closeAllConnections());
+    await once(server, 'listening');
+    const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/validate/a`;
+    return (await fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body })).status;
+  };
+  assert.is(await statusBehind(op.nodeHandler, express.json()), 200);
+  assert.is(await statusBehind(express.json(), op.nodeHandler), 413);
+});
 
 test('op.fetch needs no server, no certificate and no cluster, and refuses bad input', async () => {
   const op = observedOperator(undefined, { webhooks: { listen: false, manage: false, maxBodyBytes: 10_000 } });
