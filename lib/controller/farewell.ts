@@ -109,9 +109,9 @@ async function awaitsAnother(
     if (own?.proven) context.reportOnce(hiddenChange(action, stored));
     return false;
   }
-  if (successor && now - since > PROVEN_PATIENCE_MS)
-    context.reportOnce(handoverPending(action, stored, successor.finalizer));
-  const nextAt = Math.min(until, now + backoffMs(polls + 1, POLL_BACKOFF));
+  const reportAt = since + PROVEN_PATIENCE_MS;
+  if (successor && now >= reportAt) context.reportOnce(handoverPending(action, stored, successor.finalizer));
+  const nextAt = Math.min(until, now + backoffMs(polls + 1, POLL_BACKOFF), now < reportAt ? reportAt : Infinity);
   // The time that a watch spends behind the server does not count against the pipeline.
   farewell.wait = {
     since: own?.until === Infinity ? nextAt : since,

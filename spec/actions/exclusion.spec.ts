@@ -183,7 +183,7 @@ test("an object whose next pipeline cannot store its finalizer keeps the first o
   );
   await maps.label('a', { on: 'y' });
   const findReport = () => op.reported.find(({ code }) => code === 'handover-pending');
-  const report = await waitFor(findReport, Boolean, { timeoutMs: 50_000 });
+  const report = await waitFor(findReport, Boolean, { timeoutMs: 45_000 });
   assert.match(report.message, `the finalizer ${NAME}/y must be stored first`);
   assert.equal((await maps.get('a')).metadata.finalizers, [`${NAME}/x`]);
 
