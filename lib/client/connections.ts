@@ -28,7 +28,8 @@ export class Connections {
   current(): Route | Promise<Route> {
     if (this.loading) return this.loading;
     const { route } = this;
-    const stamps = this.identity.files.map(stampOf).join();
+    let stamps = '';
+    for (const file of this.identity.files) stamps += `${stampOf(file)},`;
     const renew = route !== undefined && (this.rejected || stamps !== this.fileStamps);
     if (route && !renew && !hasExpired(route)) return route;
     return (this.loading = this.load(renew, stamps).finally(() => (this.loading = undefined)));

@@ -276,7 +276,8 @@ export class CallHistory {
 /** Whether two states of an object are equal apart from their metadata and status. */
 export function hasSameContent(one: UnknownObject, other: UnknownObject): boolean {
   for (const key in one) {
-    if (key !== 'metadata' && key !== 'status' && !deepEqual(one[key], getOwn(other, key))) return false;
+    if (key === 'metadata' || key === 'status' || one[key] === other[key]) continue;
+    if (!deepEqual(one[key], getOwn(other, key))) return false;
   }
   for (const key in other) if (key !== 'status' && other[key] !== undefined && !Object.hasOwn(one, key)) return false;
   return true;
