@@ -52,6 +52,8 @@ export function parentNotFound(declaration: Declaration, wire: WireRequest): Ans
 
 function enforce({ enforce: mode, onTimeout }: Declaration, found: Evaluation, excused: Denial[] = []): Answer {
   const { misfits = [], annotations, patch, mutated } = found;
+  const hasOnlyDecisions = !found.error && !annotations && !patch && misfits.length + excused.length === 0;
+  if (hasOnlyDecisions && mode !== 'warn') return answerOf(found.denials, found.warnings);
   // If the object does not fit its codec, that explains the pipeline's error, so only the misfits are reported.
   const error = misfits.length > 0 && found.error?.code === 'pipeline-failed' ? undefined : found.error;
   const failure = error ? [{ message: error.message, code: 500 }] : [];
@@ -59,7 +61,6 @@ function enforce({ enforce: mode, onTimeout }: Declaration, found: Evaluation, e
   const all = [...misfits, ...found.denials, ...(isTolerated ? [] : failure)];
   const waived = [...excused, ...(isTolerated ? failure : []), ...(mode === 'warn' ? all : [])];
   const answer = answerOf(mode === 'warn' ? [] : all, [...found.warnings, ...waived.map(describeDenial)]);
-  if (!error && !annotations && !patch && waived.length === 0) return answer;
   return {
     ...answer,
     ...(answer.allowed && patch && { patch, mutated }),
