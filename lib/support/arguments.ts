@@ -22,10 +22,10 @@ export function isNamePart(text: unknown): text is string {
 
 /** Throws for a key that is not known, since a misspelt option would otherwise be ignored in silence. */
 export function checkKeys(where: string, options: unknown, known: readonly string[]): void {
-  const remedy = `It takes: ${known.join(', ')}.`;
-  if (!isRecord(options)) throw invalidArgument(`${where} needs an object, not ${quote(options)}`, remedy);
+  const remedy = (): string => `It takes: ${known.join(', ')}.`;
+  if (!isRecord(options)) throw invalidArgument(`${where} needs an object, not ${quote(options)}`, remedy());
   const unknown = Object.keys(options).find(key => !known.includes(key));
-  if (unknown !== undefined) throw invalidArgument(`${where} does not know ${quote(unknown)}`, remedy);
+  if (unknown !== undefined) throw invalidArgument(`${where} does not know ${quote(unknown)}`, remedy());
 }
 
 /** Throws an `invalid-argument` error unless the value is a function. `where` names it in the message. */

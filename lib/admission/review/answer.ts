@@ -59,6 +59,10 @@ export function encodeAnswer(
   { allowed, message, code = 403, denials, warnings, annotations, patch }: Answer,
   stringify: (value: unknown) => string,
 ): string {
+  if (allowed && warnings.length === 0 && !annotations && !patch?.length) {
+    // The usual answer. `decodeReview` has checked `apiVersion` against its two values.
+    return `{"apiVersion":"${apiVersion}","kind":"AdmissionReview","response":{"uid":${JSON.stringify(uid)},"allowed":true}}`;
+  }
   const response: Record<string, unknown> = { uid, allowed };
   if (!allowed) {
     const causes = denials.map(({ field, message }) => ({ field, message }));

@@ -43,7 +43,7 @@ export function runChecks<R>(
     }
   });
   const conclude = (): Result => ({
-    answer: { [ANSWER]: true, type: 'validated', decisions: made.length === 1 ? made[0]! : made.flat() },
+    answer: { type: 'validated', decisions: made.length === 1 ? made[0]! : made.flat(), [ANSWER]: true },
     failure: report.failure,
   });
   return pending.length === 0 ? conclude() : Promise.all(pending).then(conclude);
@@ -51,16 +51,15 @@ export function runChecks<R>(
 
 function read(findings: unknown, decisions: Decision[], report: Report): void {
   if (!findings) return;
-  for (const item of [findings].flat(Infinity)) {
-    try {
-      const finding = unwrapEither(item);
-      if (!finding) continue;
-      if (!isAnswer(finding)) throw notAFinding(finding);
-      decisions.push(...decisionsOf(finding));
-      report.decisions.push(...decisionsOf(finding));
-    } catch (error) {
-      report.failure ??= { error };
-    }
+  if (Array.isArray(findings)) return findings.forEach(item => read(item, decisions, report));
+  try {
+    const finding = unwrapEither(findings);
+    if (!finding) return;
+    if (!isAnswer(finding)) throw notAFinding(finding);
+    decisions.push(...decisionsOf(finding));
+    report.decisions.push(...decisionsOf(finding));
+  } catch (error) {
+    report.failure ??= { error };
   }
 }
 

@@ -73,16 +73,16 @@ export function evaluate(
 
 function summarize(declaration: Declaration, link: AdmissionLink, folded: Folded): Evaluation {
   const evaluation: Evaluation = { denials: [], warnings: [] };
-  const emitted: Decision[] = [];
+  const decisions: Decision[] = [];
   let mutation: Mutation | undefined;
   for (const value of folded.values) {
     if (!isAnswer(value)) continue;
     if (value.type === 'mutated' && value.turn >= (mutation?.turn ?? 0)) mutation = value;
-    for (const decision of decisionsOf(value)) emitted.push(decision);
+    for (const decision of decisionsOf(value)) decisions.push(decision);
   }
   // A denial counts even if a later operator has dropped it.
-  const lost = subtract(link.denials, emitted, decision => decision);
-  for (const decision of [...emitted, ...lost]) {
+  for (const lost of subtract(link.denials, decisions, decision => decision)) decisions.push(lost);
+  for (const decision of decisions) {
     if (decision.type === 'warn') evaluation.warnings.push(decision.message);
     else if (decision.type === 'annotate') (evaluation.annotations ??= {})[decision.key] = decision.value;
     else if (decision.type === 'deny') {

@@ -54,7 +54,7 @@ export function deny(message: string, options: DenyOptions = {}): Decision {
   const { field, code } = options;
   if (field !== undefined) checkText('The field of deny()', field);
   checkNumber('The code of deny()', code, { min: 400, max: 599, integer: true });
-  return { [ANSWER]: true, type: 'deny', message, field, code };
+  return { type: 'deny', message, field, code, [ANSWER]: true };
 }
 
 /** Lets a request through with a warning, which kubectl shows. */
