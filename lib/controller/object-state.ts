@@ -1,7 +1,7 @@
 // What one action knows of one object. Changes from the pipeline and replies from the server arrive in any order, and
 // `reduce` folds them into one state. It keeps two copies of the object apart: handlers see `object`, which the
 // pipeline may have mapped, and the library writes from `stored`, which is the server's.
-import type { ChangeLink } from '../predicates/branch.js';
+import type { Branch, ChangeLink } from '../predicates/branch.js';
 import type { Change } from '../predicates/change.js';
 import { isOlder, isTerminating, type KubeObject } from '../resources/object.js';
 import { getOwn, isRecord, type JsonRecord, setOwn } from '../support/json.js';
@@ -22,9 +22,11 @@ interface Copies {
   readonly unechoed: JsonRecord | undefined;
 }
 
+/** A branch whose last word was that it selects the object. */
+type Holder = Pick<ChangeLink, 'branch' | 'suspended'>;
+
 type Status =
-  /** `holders` has a link for each branch whose last word was that it selects the object. */
-  | { readonly type: 'selected'; readonly holders: readonly ChangeLink[] }
+  | { readonly type: 'selected'; readonly holders: readonly Holder[] }
   /** With `leftAlive` it stopped matching before its deletion began, so it is owed no cleanup. */
   | { readonly type: 'excluded'; readonly leftAlive: boolean; readonly lastSelected: KubeObject | undefined }
   | { readonly type: 'gone' };
@@ -54,6 +56,7 @@ export type StateEvent =
 
 const GONE: Status = { type: 'gone' };
 const UNKNOWN: Status = { type: 'excluded', leftAlive: false, lastSelected: undefined };
+const soleHolders = new WeakMap<Branch, Status>();
 
 /** The state after an object's first change. */
 export function initialState(change: Change, link: ChangeLink): ObjectState {
@@ -136,7 +139,7 @@ function statusAfter(status: Status, object: KubeObject | undefined, change: Cha
   if (change.type === 'deleted') return GONE;
   const isAlone =
     status.type !== 'selected' || (status.holders.length === 1 && status.holders[0]!.branch === link.branch);
-  if (isAlone && change.type !== 'excluded') return { type: 'selected', holders: [link] };
+  if (isAlone && change.type !== 'excluded') return heldOnlyBy(link);
   // A branch that has ended keeps its objects, unless a later one takes its place, as after `switchMap`.
   const others =
     status.type === 'selected'
@@ -150,6 +153,14 @@ function statusAfter(status: Status, object: KubeObject | undefined, change: Cha
   const before = change.previous?.metadata ? change.previous : link.stored;
   const lastSelected = status.type === 'excluded' ? status.lastSelected : object;
   return { type: 'excluded', leftAlive: !isTerminating(before), lastSelected };
+}
+
+/** Most objects have one holder. Sharing its status saves about 100 bytes for each of them. */
+function heldOnlyBy({ branch, suspended }: Holder): Status {
+  if (suspended) return { type: 'selected', holders: [{ branch, suspended }] };
+  let status = soleHolders.get(branch);
+  if (!status) soleHolders.set(branch, (status = { type: 'selected', holders: [{ branch, suspended }] }));
+  return status;
 }
 
 /** The usual paths make their states here. A spread would give them another shape, which slows the code that reads them. */
@@ -195,8 +206,8 @@ export function isSuspended({ status, link, stored }: ObjectState): boolean {
   return status.type === 'excluded' && link.branch.suspends(stored);
 }
 
-/** The links of the branches that the action has the object from. */
-export function inputsOf({ status, link }: ObjectState): readonly ChangeLink[] {
+/** The branches that the action has the object from. */
+export function inputsOf({ status, link }: ObjectState): readonly Holder[] {
   return status.type === 'selected' ? status.holders : [link];
 }
 
