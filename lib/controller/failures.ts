@@ -66,25 +66,23 @@ export class Failures {
       final,
     };
 
-    const kept = phase === 'terminating' && bookkeeping ? ', and its finalizer stays' : '';
-    const report = new RxkubeError(
-      'handler-failed',
-      `${quote(settings.name)} failed on ${describeObject(stored)} (${cause}, attempt ${attempt}): ${withCause(error)}`,
-      waitMs === Infinity
-        ? `It is not tried again until the object changes${kept}.`
-        : `It is tried again in ${waitMs} ms.`,
-      { cause: error },
-    );
     const line = this.failureLines.take();
-    if (line?.dropped)
-      runtime.log.warn({ action: settings.name, ...line }, `${line.dropped} more failures were not logged`);
-    const object = keyOf(stored.metadata);
-    if (line)
-      runtime.log.warn(
-        { code: report.code, action: settings.name, kind: stored.kind, object, err: error },
-        report.message,
+    // In an outage every object fails, and a report that nobody reads would still cost a stack trace.
+    if (line || runtime.errorsAreObserved) {
+      const kept = phase === 'terminating' && bookkeeping ? ', and its finalizer stays' : '';
+      const report = new RxkubeError(
+        'handler-failed',
+        `${quote(settings.name)} failed on ${describeObject(stored)} (${cause}, attempt ${attempt}): ${withCause(error)}`,
+        waitMs === Infinity
+          ? `It is not tried again until the object changes${kept}.`
+          : `It is tried again in ${waitMs} ms.`,
+        { cause: error },
       );
-    runtime.emitError(report);
+      const [action, object] = [settings.name, keyOf(stored.metadata)];
+      if (line?.dropped) runtime.log.warn({ action, ...line }, `${line.dropped} more failures were not logged`);
+      if (line) runtime.log.warn({ code: report.code, action, kind: stored.kind, object, err: error }, report.message);
+      runtime.emitError(report);
+    }
     if (bookkeeping && settings.warningEvents && (final || attempt >= FAILURES_BEFORE_EVENT)) {
       const message = `${settings.name} (${cause}): ${problemOf(error)}`;
       void runtime.part(EventRecorder).record(stored, 'HandlerFailed', message, { type: 'Warning' });

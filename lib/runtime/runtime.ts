@@ -94,6 +94,10 @@ export class Runtime {
     this.errors.next(error);
   }
 
+  get errorsAreObserved(): boolean {
+    return this.errors.observed;
+  }
+
   /** This operator's one instance of a class, made on first use. */
   part<T>(Part: new (runtime: Runtime) => T): T {
     let part = this.parts.get(Part) as T | undefined;
