@@ -53,6 +53,8 @@ export class StructuralSharing {
     if (typeof value === 'string') return value === a ? a : value === b ? b : shareTime(value);
     if (typeof value !== 'object' || value === null || value === a) return value;
     if (depth > MAX_DEPTH) throw new TooDeepError();
+    // The two earlier objects share most of their parts already, and one comparison then serves for both.
+    if (b === a) b = undefined;
     if (Array.isArray(value)) return this.shareList(value, asList(a), asList(b), depth);
     // A codec may have made a Date, a Map or an instance of a class, whose keys do not say what it holds.
     if (!this.isJson && !isPlain(value)) return deepFreeze(value);
@@ -91,7 +93,8 @@ export class StructuralSharing {
       const inA = a?.[key];
       const inB = b?.[key];
       const own = record[key];
-      const member = this.share(own, inA, inB, depth + 1, inFieldSet || (depth === 4 && key === 'fieldsV1'));
+      const member =
+        own === inA ? inA : this.share(own, inA, inB, depth + 1, inFieldSet || (depth === 4 && key === 'fieldsV1'));
       if (leading === size++ && member === inA && member !== undefined) leading++;
       else if (member !== own || isLongText(own)) put(record, key, member);
       likeB &&= member === inB && member !== undefined;
