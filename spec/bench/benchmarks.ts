@@ -52,6 +52,11 @@ export const BENCHMARKS: Record<string, Benchmark> = {
     figures: { ...MEMORY, heapMb: { rxkube: 700 } },
     quickRounds: 1,
   },
+  'trimmed-100k': {
+    run: caching(100_000, { variant: 'trimmed' }),
+    contestants: ['rxkube', 'release'],
+    figures: MEMORY,
+  },
   backlog: { run: caching(10_000, { variant: 'backlog' }), contestants: USUAL, figures: MEMORY },
   'backlog-100k': { run: caching(100_000, { variant: 'backlog' }), contestants: ['rxkube'], figures: MEMORY },
   watch: { run: watching(20_000), contestants: [...USUAL, 'client-node'], figures: { cpuMs: {} }, quickRounds: 1 },
