@@ -25,6 +25,14 @@ import { StructuralSharing } from './structural-sharing.js';
 /** A `lookup` was sent after the cached state was stored, so it is the later one, whatever its version says. */
 type Source = 'event' | 'list' | 'lookup';
 
+/**
+ * Rises when cached objects are about to be replaced by ones whose resourceVersion is no higher. The informers of one
+ * kind share it, so that an action with several inputs can tell which of two changes came after that.
+ */
+export interface Epoch {
+  current: number;
+}
+
 /** The connections and the cache that equal watches share. It runs while it has listeners. */
 export class Informer {
   readonly store = new Store();
@@ -35,8 +43,6 @@ export class Informer {
   readonly namespaces: NamespaceWatches;
   /** The cluster does not serve the resource. */
   missing = false;
-  /** Rises when cached objects are about to be replaced by ones whose resourceVersion is no higher. */
-  epoch = 0;
   readonly shards = new OwnShards({
     listAgain: () => {
       this.namespaces.restart();
@@ -59,6 +65,7 @@ export class Informer {
     readonly spec: WatchSpec,
     type: ResourceType,
     private readonly fixed: readonly (string | undefined)[] | undefined,
+    readonly epoch: Epoch = { current: 0 },
   ) {
     this.serverSelects = Boolean(spec.labelSelector || spec.fieldSelector);
     this.selective = this.serverSelects || !fixed;
@@ -245,7 +252,7 @@ export class Informer {
     });
     signal.throwIfAborted();
     if (history === 'different') {
-      this.epoch++;
+      this.epoch.current++;
       this.runtime.report(historyChanged(scope));
     }
     const again = this.namespaces.isCached(namespace);
@@ -273,7 +280,7 @@ export class Informer {
       if (isSameVersion(previous, object) && (source === 'event' || deepEqual(previous, object))) return;
       // An object that is polled is read outside the watch, which may be behind.
       if (source !== 'lookup' && this.exclusions.isPolled(uid) && isOlder(object, previous)) return;
-      if (source !== 'event') this.epoch++;
+      if (source !== 'event') this.epoch.current++;
     }
     this.store.set(object);
     const initial = source === 'list' && !previous && this.shards.loading;

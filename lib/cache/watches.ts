@@ -6,7 +6,7 @@ import type { KubeObject } from '../resources/object.js';
 import { groupResource, type ResourceType } from '../resources/resource.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { invalidArgument, RxkubeError } from '../support/errors.js';
-import { Informer } from './informer.js';
+import { type Epoch, Informer } from './informer.js';
 import { namespaceSelectorText, selectionKey, type WatchSpec } from './options.js';
 
 /** One operator's watches: those that its code has declared, and the informers that run for them. */
@@ -19,6 +19,7 @@ export class Watches {
   private readonly specs = new Set<WeakRef<WatchSpec>>();
   private readonly collected = new FinalizationRegistry<WeakRef<WatchSpec>>(spec => this.specs.delete(spec));
   private readonly informers = new Map<string, Set<Informer>>();
+  private readonly epochs = new Map<string, Epoch>();
   private readonly missing = new Set<string>();
 
   constructor(private readonly runtime: Runtime) {}
@@ -81,7 +82,9 @@ export class Watches {
     const inherited = spec.namespace === undefined ? runtime.namespaceSelector : undefined;
     const selector = type.namespaced && (namespaceSelectorText('op.watch()', spec.namespaceSelector) ?? inherited);
     const allowed = namespacesOf(type, spec.namespace, runtime.namespaces);
-    const informer = new Informer(runtime, spec, type, selector ? undefined : allowed);
+    const epoch = this.epochs.get(groupResource(type)) ?? { current: 0 };
+    this.epochs.set(groupResource(type), epoch);
+    const informer = new Informer(runtime, spec, type, selector ? undefined : allowed, epoch);
     informer.shards.includes = this.inOwnShard;
     if (selector) this.followNamespaces(informer, selector, new Set(allowed));
 

@@ -142,7 +142,8 @@ export class Controller implements ActionContext {
     if (change.type === 'excluded' && state.status.type === 'selected') return this.wake(entry, link.backlog);
 
     const rewound = before !== undefined && isRewound(before, link);
-    if (rewound) history.seen = entry.children = undefined;
+    if (rewound) entry.rewind(before);
+    if (before?.status.type === 'gone') this.scheduler.leaveLine(entry);
     if (state.change === change) history.hear(change);
     const remapped = before !== undefined && isRemapped(before, state);
     const returns =
@@ -255,8 +256,11 @@ export class Controller implements ActionContext {
     const status = entry?.state.status.type;
     if (entry && status === 'selected' && type === 'deleted') this.expectDeletion(entry);
     if (!entry || status !== 'excluded') return;
-    const isNewer = isOlder(entry.state.stored, object) || subscription.informer!.epoch > entry.state.link.epoch;
-    if (subscription.informer === entry.informer && isNewer) entry.observe({ stored: object, decoded: true }, true);
+    if (subscription.informer === entry.informer) {
+      const rewound = entry.informer.epoch.current > entry.state.link.epoch;
+      if (rewound && entry.farewell?.done) entry.takeOver();
+      if (rewound || isOlder(entry.state.stored, object)) entry.observe({ stored: object, decoded: true }, true);
+    }
     if (type === 'deleted') entry.apply({ type: 'vanished' });
     const pending = entry.history.failure ?? (entry.farewell?.released ? undefined : entry.farewell);
     if (type === 'deleted' || type === 'excluded' || pending || this.bookkeeping?.isOn(object)) this.wake(entry, false);
@@ -266,7 +270,8 @@ export class Controller implements ActionContext {
   private expectDeletion(entry: Entry): void {
     const timer = setTimeout(() => {
       this.hiddenDeletions.delete(timer);
-      if (this.entries.get(entry.uid) !== entry || !entry.apply({ type: 'vanished' })) return;
+      const isRestored = entry.informer.store.current(entry.state.stored) !== undefined;
+      if (isRestored || this.entries.get(entry.uid) !== entry || !entry.apply({ type: 'vanished' })) return;
       this.vanish(entry);
       this.wake(entry, false);
     }, PROVEN_PATIENCE_MS);

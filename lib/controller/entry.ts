@@ -97,11 +97,18 @@ export class Entry implements Queued {
     if (this.farewell?.done !== 'cleanup') this.farewell = undefined;
   }
 
-  /** This replica has begun to act on the object, after another may have. */
+  /** What this replica remembers of its work no longer counts: another may have acted since, or a restore has undone it. */
   takeOver(): void {
     this.confirmed = false;
     this.history.fresh = true;
     this.history.failure = this.farewell = this.record = this.idleSince = undefined;
+  }
+
+  /** The cache has started over since `before`, so what is remembered may be from a history that a restore has undone. */
+  rewind(before: ObjectState): void {
+    this.history.seen = this.history.restamped = this.children = undefined;
+    // A deletion may be undone too, and with it what the cleanup did.
+    if (this.farewell?.done || before.status.type === 'gone' || isTerminating(before.stored)) this.takeOver();
   }
 
   /** Our copy is the server's. What we remembered beside an older one may be another replica's past. */

@@ -65,7 +65,11 @@ export function initialState(change: Change, link: ChangeLink): ObjectState {
 
 /** Returns `state` itself if the event means nothing to the action. */
 export function reduce(state: ObjectState, event: StateEvent): ObjectState {
-  if (state.status.type === 'gone') return state;
+  if (state.status.type === 'gone') {
+    // Only a restore of etcd brings an object back.
+    const isBack = event.type === 'emitted' && event.change.type !== 'deleted' && isRewound(state, event.link);
+    return isBack ? initialState(event.change, event.link) : state;
+  }
   switch (event.type) {
     case 'emitted':
       return event.change.type === 'triggered'
@@ -186,7 +190,7 @@ function withStatus(
 
 /** Whether the cache has started over since the object's last change. Its state then counts, whatever its version. */
 export function isRewound({ link: last }: ObjectState, link: ChangeLink): boolean {
-  return link.epoch > last.epoch || (link.epoch < last.epoch && last.branch.closed);
+  return link.epoch > last.epoch;
 }
 
 export function isMapped({ object, base }: ObjectState): boolean {

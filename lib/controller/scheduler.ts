@@ -137,8 +137,13 @@ export class Scheduler {
     }
     this.context.streams.stop(entry, () => new Interrupted());
     this.queue.cancelWait(entry);
-    for (const next of this.order.remove(entry)) this.queue.wake(next);
+    this.leaveLine(entry);
     return undefined;
+  }
+
+  /** Other objects of its name no longer wait for it. */
+  leaveLine(entry: Entry): void {
+    for (const next of this.order.remove(entry)) this.queue.wake(next);
   }
 
   /** Gives the wait before the entry's next pass, if it needs one. Most passes run no step, and so need no promise. */

@@ -42,7 +42,7 @@ export function trigger<V, T extends KubeObject>(
       let sourceDone = false;
 
       const emit = (object: KubeObject | undefined, backlog: boolean): void => {
-        const link = object && subscription.branch.link(object, backlog, subscription.informer!.epoch);
+        const link = object && subscription.branch.link(object, backlog, subscription.informer!.epoch.current);
         if (link) subscriber.next({ type: 'triggered', object: object as T, initial: false, [LINK]: link });
       };
       const wake = (value: V): void => {

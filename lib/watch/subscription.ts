@@ -196,7 +196,7 @@ export class WatchSubscription implements Root, Origin {
   }
 
   private emit(type: ChangeType, object: KubeObject, previous: KubeObject | undefined, initial: boolean): void {
-    const link = this.branch.link(object, initial, this.informer!.epoch);
+    const link = this.branch.link(object, initial, this.informer!.epoch.current);
     const change = previous
       ? { type, object, previous, initial, [LINK]: link }
       : { type, object, initial, [LINK]: link };

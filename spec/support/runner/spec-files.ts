@@ -12,6 +12,7 @@ const SLOWEST = [
   'releases/sharing',
   'examples/grace-delete/deletion',
   'releases/installs',
+  'actions/restore',
   'client/transport',
   'types/compiler',
   'examples/grace-delete/faults',
