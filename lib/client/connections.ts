@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { messageOf, RxkubeError } from '../support/errors.js';
 import type { Credentials, Identity } from './identity.js';
-import { Dialer } from './transport/dialer.js';
+import { destroySockets, Dialer } from './transport/dialer.js';
 import { Pool } from './transport/pool.js';
 
 /** The credentials in force, with the connections that were made with them. */
@@ -22,7 +22,7 @@ export class Connections {
     readonly identity: Identity,
     private readonly closed: AbortSignal,
   ) {
-    closed.addEventListener('abort', () => this.sockets.forEach(socket => socket.destroy()));
+    closed.addEventListener('abort', () => destroySockets(this.sockets));
   }
 
   current(): Route | Promise<Route> {

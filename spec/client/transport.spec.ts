@@ -10,6 +10,7 @@ import * as assert from 'uvu/assert';
 import { socksHandshake } from '../../lib/client/transport/socks.js';
 import { Runtime } from '../../lib/runtime/runtime.js';
 import { freePort } from '../support/free-port.js';
+import { startProgram } from '../support/process.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { rejection } from '../support/rejection.js';
 import { cluster, collect, includes, NAME, objects, silent, startOperator, summary } from '../support/scene.js';
@@ -65,6 +66,17 @@ for (const protocol of ['h2', 'http/1.1'] as const) {
     assert.equal([watch.pingChecked, api.pingChecked], [protocol === 'h2', protocol === 'h2']);
     proxy.cut();
     await rejection(text(watch));
+  });
+
+  test(`${protocol}: the process survives a close() that directly follows an answer`, async () => {
+    // With MALLOC_PERTURB_, glibc overwrites freed memory, so that any later use of it crashes.
+    const env = {
+      KUBECONFIG: cluster.kubeconfigPath,
+      DISABLE_HTTP2: protocol === 'h2' ? '' : '1',
+      MALLOC_PERTURB_: '165',
+    };
+    const program = startProgram(new URL('support/close-on-answer.ts', import.meta.url), { env });
+    assert.equal(await program.exited, { code: 0, signal: null });
   });
 
   test(`${protocol}: a stream ends with its reader or its signal, and nothing stays open after close()`, async () => {

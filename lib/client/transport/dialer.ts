@@ -76,7 +76,7 @@ export class Dialer {
       atProxy = false;
       return this.secureContext ? await open(this.secure(socket, server, protocols), 'secureConnect') : socket;
     } catch (error) {
-      layers.forEach(socket => socket.destroy());
+      destroySockets(layers);
       const { aborted, reason } = deadline.signal as { aborted: boolean; reason: unknown };
       const problem =
         reason === 'closed' ? 'the connection was closed' : `no connection within ${CONNECT_TIMEOUT_MS} ms`;
@@ -116,6 +116,14 @@ export class Dialer {
     const options = { ca: ca && [...rootCertificates, ca], cert, key, allowPartialTrustChain: ca !== undefined };
     return (this.proxyContext ??= createSecureContext(options));
   }
+}
+
+/**
+ * Destroys sockets, given in the order of their making. A TLS socket must go before the one beneath it: otherwise Node
+ * frees its native part at once, even in the middle of a read from it, and the process crashes.
+ */
+export function destroySockets(sockets: Iterable<Socket>): void {
+  for (const socket of [...sockets].reverse()) socket.destroy();
 }
 
 type Open = (socket: Socket, event: string) => Promise<Socket>;
